@@ -3,11 +3,13 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import torchgraft
 from python_tests.fuzzing.__main__ import examine
+from python_tests.fuzzing.expressions import FAMILIES
 from python_tests.fuzzing.generate import generate
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -18,6 +20,24 @@ def test_random_programs_give_the_same_answers(every_isa, request):
     reports, compiled = zip(*map(examine, range(first, first + 200)), strict=True)
     assert not any(reports), next(filter(None, reports))
     assert sum(compiled) > 160
+
+
+def test_every_listed_operator_can_be_generated():
+    listed = (Path(__file__).parents[1] / "docs/operators.md").read_text().split("## The list")[1]
+    spelled = {
+        "__and__": "&",
+        "__or__": "|",
+        "__xor__": "^",
+        "matmul": "@",
+        "slice": "::",
+        "index": "[{index",
+    }
+    spelled |= {"__interpolate": "interpolate", "_convolution_mode": "'same'", "log_sigmoid": "logsigmoid"}
+    spelled |= {"linalg_vector_norm": "linalg.vector_norm"}
+    text = " ".join(one for family in FAMILIES for one in family)
+    assert [
+        name for name in re.findall(r"`(\w+)`", listed) if spelled.get(name, f".{name}(") not in text
+    ] == []
 
 
 def test_no_kernel_reaches_past_a_tensor():

@@ -5,6 +5,7 @@ python -m python_tests.fuzzing FIRST COUNT [--threads N] [--fuser nnc] [--guard-
 
 import argparse
 import faulthandler
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -41,6 +42,7 @@ def main():
     torch.set_num_threads(options.threads)
     if options.guard_pages:
         torch.ops.load_library(Path(__file__).parents[2] / "build/cmake/test/libguarded_allocator.so")
+    gc.freeze()  # Each collection would walk all of torch.
     differing = compiled = 0
     for seed in range(options.first, options.first + options.count):
         print(seed, end="\r", file=sys.stderr)  # After a crash, this is the one.

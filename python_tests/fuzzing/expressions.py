@@ -73,6 +73,7 @@ REDUCTIONS = [
     F.batch_norm({x}, {new("x.shape[1:2]")}, {new("x.shape[1:2]")}.abs(), {maybe(new("x.shape[1:2]"))}, {maybe(new("x.shape[1:2]"))})
     F.binary_cross_entropy_with_logits({x}, {new("x.shape")}.sigmoid(), {maybe(new("x.shape"))}, reduction='none', pos_weight={maybe(finite("x.shape[-1:]"))})
     F.huber_loss({x}, {new("x.shape")}, 'none', {pick(0.25, 3.0, "inf")}); F.smooth_l1_loss({x}, {new("x.shape")}, beta={pick(0.0, 0.25, "inf")})
+    torch._softmax({x}, {dim()}, False); torch._log_softmax({x}, {dim()}, False)
     {x}.var({dims()}, correction={pick(0, 2, 0.5)}); {x}.softmax({dim()}, torch.float64); torch.frobenius_norm({x}, {dims()[:2]})
     F.layer_norm({x}, {x}.shape[-2:], {maybe(new("x.shape[-2:]"))}); F.instance_norm({x}, None, None, {finite("x.shape[1:2]")}, {new("x.shape[1:2]")})
     """),
@@ -106,9 +107,14 @@ WINDOWS = [
         torch.max_pool#d({x}, {window(#)}, {window(#)}, {pick(0, 1)}, {pick(1, 2)}, {flag()})
         F.avg_pool#d({x}, {window(#)}, {window(#)}, {pick(0, 1)}, {flag()}, {flag()}); F.adaptive_avg_pool#d({x}, {window(#)})
         F.adaptive_max_pool#d({x}, {window(#)})
+        torch.convolution({x}, {finite("n, x.shape[1], *[m] * #")}, {maybe(new("n,"))}, {window(#)}, {window(#, 0)}, {window(#)}, False, [0] * #, 1)
         """)
     ),
     *family("""
+    torch._C._nn.reflection_pad1d({x}, {window(2, 0)}); torch._C._nn.reflection_pad2d({x}, {window(4, 0)})
+    torch._C._nn.replication_pad1d({x}, {window(2, 0)}); torch._C._nn.replication_pad2d({x}, {window(4, 0)})
+    torch._C._nn.upsample_nearest1d({x}, {window(1, 2)}); torch._C._nn.upsample_nearest2d({x}, None, [1.5, 2.0])
+    torch._C._nn.upsample_linear1d({x}, {window(1, 2)}, {flag()}); torch._C._nn.upsample_bilinear2d({x}, None, {flag()}, [2.0, 0.75])
     F.avg_pool2d({x}, {size()}, divisor_override={size()}); F.pad({x}, {window(4, 0)}, {pick("'reflect'", "'replicate'")})
     F.interpolate({x}, {window(2, 3)}, mode='bilinear', align_corners={flag()}); F.interpolate({x}, {size() * 3})
     F.pad({x}, [{size()}, {size() - 1}], {pick(*map(repr, ['reflect', 'replicate', 'circular']))})
@@ -121,6 +127,7 @@ STRUCTURE = family("""
     {x}.repeat([{size()}] * {x}.dim()); F.pad({x}, [{small()}, {small()}], value={real()}); F.pad({x}, [0, 1, {size()}, 0])
     torch.zeros_like({x}); torch.ones_like({x}, dtype={dtype()}); torch.full_like({x}, {number()}); {x}.new_zeros([{size()}])
     {x}.new_ones({x}.shape); {x}.new_full([], {number()}); torch.full({x}.shape, {number()}); torch.ones({x}.size(-1))
+    torch.zeros({x}.shape); torch.scalar_tensor({number()}, dtype={dtype()}); torch.constant_pad_nd({x}, [{small()}, {small()}], {number()})
     torch.arange({x}.size(-1)); torch.arange({small()}, 7, {pick(1, 2, 0.75)}); {x} * {x}.size({dim()}); {x} / {x}.numel()
     {x}.index_select({dim()}, {index("m,")}); {x}.gather({dim()}, {index("x.shape")}); F.embedding({index("m, 2")}, {x})
     {x}[{index("m,")}]; {x}[:, -{index("m,")}]; {x}[{index("m, 1")}, :, {index("3,")}]

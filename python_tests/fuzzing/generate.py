@@ -7,7 +7,7 @@ from functools import cache
 import torch
 
 from python_tests.fuzzing.expressions import BRANCHES, FAMILIES
-from python_tests.fuzzing.program import LAYOUTS, SCOPE, Input, Program
+from python_tests.fuzzing.program import ERRORS, LAYOUTS, SCOPE, Input, Program
 
 VARIANTS = 3
 MAX_ELEMENTS = 200_000
@@ -27,6 +27,7 @@ SIZES = [
     300,
 ]
 DTYPES = [torch.float32] * 10 + [torch.float64] * 2 + [torch.int64] * 2 + [torch.int32, torch.bool]
+MODES = ["script"] * 16 + ["trace"] * 3 + ["gradients"]
 REALS = [0.0, 1.0, -1.0, 0.5, 2.0, -0.25, 3.7, 0.001]
 CONDITIONS = [
     "flag",
@@ -159,7 +160,9 @@ class Generator:
         program = Program(
             self.seed, tuple(self.inputs), self.numbers, tuple(self.statements), (*others, results[-1])
         )
-        return self._with_stray_size(program)
+        program = self._with_stray_size(program)
+        other = replace(program, mode=self.rng.choice(MODES))
+        return other if other.mode == "script" or other.can_be_built() else program
 
     def _with_stray_size(self, program):
         """A last variant, which is the second with one symbolic size changed alone. A guard must notice."""
@@ -236,7 +239,7 @@ class Generator:
                 exec(code, scope)
             except NameError:
                 continue
-            except (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError):
+            except ERRORS:
                 if variant > 0 and may_raise:
                     continue
                 return False

@@ -3,23 +3,31 @@
 import re
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import torchgraft
+from python_tests.fuzzing.program import ERRORS
 from python_tests.fuzzing.rounding import Jitter, same_elements, unexplained
 
-JITTERED_RUNS = (2, 40)
-"""Few settle most cases."""
+JITTERED_RUNS = (2, 4, 8, 16, 40)
 
 
 @dataclass
 class Outcome:
-    tensors: list
-    """The inputs after the call, and then the outputs."""
+    values: list
+    """Flat arrays: the inputs after the call, the outputs, and any gradients."""
     facts: dict
     """All that must be exactly equal."""
+
+
+def gradients(outputs, inputs):
+    sums = [one.sum() for one in outputs if one.requires_grad]
+    leaves = [one for one in inputs if one.requires_grad]
+    return torch.autograd.grad(sums, leaves, materialize_grads=True) if sums else []
 
 
 def observe(function, arguments, context=nullcontext):
@@ -27,29 +35,32 @@ def observe(function, arguments, context=nullcontext):
     torch.default_generator.manual_seed(0)
     try:
         with context():
-            tensors, error = [*inputs, *function(*arguments)], None
-    except (RuntimeError, IndexError, ValueError, TypeError, AssertionError, torch.jit.Error) as raised:
+            outputs = function(*arguments)
+            tensors, error = [*inputs, *outputs], None
+            slopes = gradients(outputs, inputs)
+    except ERRORS as raised:
         message = re.sub(r"^[\w.]+Error: ", "", str(raised).strip().splitlines()[-1])
-        tensors, error = inputs, (type(raised), message)
+        tensors, slopes, error = inputs, [], (type(raised), message)
     memories = [one.untyped_storage()._cdata for one in tensors]
     facts = {
         "error": error,
         "dtypes": [one.dtype for one in tensors],
-        "sizes": [one.shape for one in tensors],
+        "sizes": [one.shape for one in [*tensors, *slopes]],
         "strides": [one.stride() for one in tensors],
         "offsets": [one.storage_offset() for one in tensors],
         "shared memory": [memories.index(one) for one in memories],
         "identity": [[*map(id, tensors)].index(id(one)) for one in tensors],
         "bases": [[one._base is base for base in inputs] for one in tensors],
+        "requires_grad": [one.requires_grad for one in tensors],
         "versions": [one._version for one in inputs],
         "random stream": hash(torch.get_rng_state().numpy().tobytes()),
     }
-    return Outcome(tensors, facts)
+    return Outcome([one.numpy(force=True).ravel() for one in [*tensors, *slopes]], facts)
 
 
 def unoptimized(program):
     """A function that runs each node as it is written."""
-    function = program.scripted()
+    function = program.function()
 
     def call(*arguments):
         with torch.jit.optimized_execution(False):
@@ -71,36 +82,34 @@ def unfused_attention():
     return sdpa_kernel(SDPBackend.MATH)
 
 
+def witnesses_of(program, reference, variant):
+    """Ever longer lists of other correct evaluations. The first settles most cases."""
+    wide = in_float64(program)
+    batch = [observe(reference, program.arguments(variant), unfused_attention)]
+    if wide.can_be_built():
+        batch.append(observe(unoptimized(wide), wide.arguments(variant)))
+    for seed in range(1, JITTERED_RUNS[-1] + 1):
+        batch.append(observe(reference, program.arguments(variant), partial(Jitter, seed)))
+        if seed in JITTERED_RUNS:
+            yield batch
+
+
 def difference(program, reference, variant, got, want):
     for name, fact in got.facts.items():
         if fact != want.facts[name]:
             return f"{name}: {fact}, not {want.facts[name]}"
-    suspects = [
-        i
-        for i, pair in enumerate(zip(got.tensors, want.tensors, strict=True))
-        if not same_elements(*pair).all()
-    ]
-    if not suspects:
-        return None
-    wide = in_float64(program)
-    witnesses = [
-        observe(unoptimized(wide), wide.arguments(variant)),
-        observe(reference, program.arguments(variant), unfused_attention),
-    ]
-    for runs in JITTERED_RUNS:
-        if not suspects:
-            return None
-        for seed in range(len(witnesses) - 1, runs + 1):
-            witnesses.append(observe(reference, program.arguments(variant), lambda seed=seed: Jitter(seed)))
-        alike = [one for one in witnesses if one.facts["sizes"] == want.facts["sizes"]]
-        wrong = {
-            i: unexplained(got.tensors[i], want.tensors[i], [one.tensors[i] for one in alike])
-            for i in suspects
-        }
-        suspects = [i for i in suspects if wrong[i].any()]
-    for i in suspects:
-        pair = [one.tensors[i][wrong[i]][:4].tolist() for one in (got, want)]
-        return f"values: {int(wrong[i].sum())} in tensor {i} are like {pair[0]}, not {pair[1]}"
+    suspects = [np.flatnonzero(~same_elements(*pair)) for pair in zip(got.values, want.values, strict=True)]
+    batches = witnesses_of(program, reference, variant)
+    while any(map(len, suspects)) and (batch := next(batches, None)):
+        alike = [one for one in batch if one.facts["sizes"] == want.facts["sizes"]]
+        suspects = [
+            at[unexplained(got.values[i][at], want.values[i][at], [one.values[i][at] for one in alike])]
+            for i, at in enumerate(suspects)
+        ]
+    for i, at in enumerate(suspects):
+        if len(at):
+            pair = [one.values[i][at[:4]].tolist() for one in (got, want)]
+            return f"values: {len(at)} in tensor {i} are like {pair[0]}, not {pair[1]}"
     return None
 
 
@@ -116,14 +125,14 @@ def references(program, plain, call):
     """
     variants = calls_of(program)[: call + 1]
     yield plain, observe(plain, program.arguments(variants[-1]))
-    function = program.scripted()
+    function = program.function()
     outcomes = [observe(function, program.arguments(variant)) for variant in variants]
     yield function, outcomes[-1]
 
 
 def judge(program, fuser="auto"):
     """The first difference, or None."""
-    function, plain = program.scripted(), unoptimized(program)
+    function, plain = program.function(), unoptimized(program)
     with torchgraft.enabled(fuser=fuser, strict=True):
         outcomes = [observe(function, program.arguments(variant)) for variant in calls_of(program)]
     for call, variant in list(enumerate(calls_of(program)))[1:]:

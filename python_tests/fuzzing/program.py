@@ -3,6 +3,7 @@
 import random
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
 
 import torch
@@ -17,6 +18,7 @@ class Box:
 
 
 SCOPE = {"torch": torch, "F": torch.nn.functional, "inf": torch.inf, "Box": Box, "ValueError": ValueError}
+ERRORS = (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError, torch.jit.Error)
 LAYOUTS = ["dense"] * 6 + ["permuted", "permuted", "gaps", "offset", "expanded"]
 INF, NAN = float("inf"), float("nan")
 SPECIAL_FLOATS = [
@@ -37,6 +39,26 @@ SPECIAL_FLOATS = [
     -104.0,
     20.5,
 ]
+
+
+@lru_cache(maxsize=64)
+def filled(shape, dtype, values, seed):
+    generator = torch.Generator().manual_seed(seed)
+    if isinstance(values, int):
+        return torch.randint(values, shape, generator=generator, dtype=dtype)
+    usual = torch.randn(shape, generator=generator)
+    if dtype == torch.bool:
+        return usual > 0
+    if dtype.is_floating_point:
+        # The factor fills the low bits of a float64, and leaves a float32 as it is.
+        usual, special = usual.to(dtype) * (1 + 1e-9 / 3), SPECIAL_FLOATS
+    else:
+        limits = torch.iinfo(dtype)
+        usual, special = (usual * 6).to(dtype), [0, 1, -1, limits.max, limits.min + 1, 2**24 + 1]
+    if values == "normal":
+        return usual
+    picks = torch.randint(4 * len(special), shape, generator=generator)
+    return torch.where(picks < len(special), torch.tensor(special, dtype=dtype)[picks % len(special)], usual)
 
 
 @dataclass(frozen=True)
@@ -64,28 +86,10 @@ class Input:
                 "offset": (shape[dim] + 3, slice(3, None)),
                 "expanded": (1, slice(None)),
             }[self.layout]
-        memory = self._fill(stored, torch.Generator().manual_seed(rng.getrandbits(32)))
+        memory = filled(tuple(stored), self.dtype, self.values, rng.getrandbits(32)).clone()
         if self.layout == "dense":
             return memory
         return memory[tuple(cut)].permute([list(order).index(dim) for dim in range(len(shape))]).expand(shape)
-
-    def _fill(self, shape, generator):
-        if isinstance(self.values, int):
-            return torch.randint(self.values, shape, generator=generator, dtype=self.dtype)
-        usual = torch.randn(shape, generator=generator, dtype=torch.float64)
-        if self.dtype == torch.bool:
-            return usual > 0
-        if self.dtype.is_floating_point:
-            usual, special = usual.to(self.dtype), SPECIAL_FLOATS
-        else:
-            limits = torch.iinfo(self.dtype)
-            usual, special = (usual * 6).to(self.dtype), [0, 1, -1, limits.max, limits.min + 1, 2**24 + 1]
-        if self.values == "normal":
-            return usual
-        picks = torch.randint(4 * len(special), shape, generator=generator)
-        return torch.where(
-            picks < len(special), torch.tensor(special, dtype=self.dtype)[picks % len(special)], usual
-        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,8 @@ class Program:
     """The arguments k, s and flag of each variant."""
     statements: tuple[str, ...]
     outputs: tuple[str, ...]
+    mode: str = "script"
+    """Or "trace", or "gradients", which scripts it and has the first input require them."""
 
     def source(self):
         parameters = ", ".join([*(one.name for one in self.inputs), "k: int", "s: float", "flag: bool"])
@@ -112,25 +118,54 @@ class Program:
                 if is_plain
                 else eval(one.alias, {}, tensors)
             )
+        if self.mode == "gradients" and "a0" in tensors and tensors["a0"].is_floating_point():
+            tensors["a0"].requires_grad_()
         return [*tensors.values(), *self.numbers[variant]]
 
-    def scripted(self):
-        """A function that has never run."""
+    def _traced_graph(self):
+        """With the numbers of the first variant built in."""
+        scope, tensors = dict(SCOPE), self.arguments(0)[: len(self.inputs)]
+        exec(self.source(), scope)
+        with torch.random.fork_rng(devices=[]):
+            graph = torch.jit.trace(
+                lambda *tensors: scope["f"](*tensors, *self.numbers[0]), tensors, check_trace=False
+            ).graph.copy()
+        for kind in (torch.IntType, torch.FloatType, torch.BoolType):
+            graph.addInput().setType(kind.get())
+        return graph
+
+    def _scripted_graph(self):
         unit = torch.jit.CompilationUnit()
         unit.define(
             self.source(), torch._jit_internal.createResolutionCallbackFromEnv(SimpleNamespace(**SCOPE))
         )
-        if not any(one.frozen for one in self.inputs):
-            return unit.f
-        graph = unit.f.graph.copy()
+        return unit.f.graph.copy()
+
+    @cached_property
+    def graph(self):
+        graph = self._traced_graph() if self.mode == "trace" else self._scripted_graph()
         graph.setInsertPoint(next(iter(graph.nodes()), graph.return_node()))
         for one, value in zip(self.inputs, graph.inputs(), strict=False):
             if one.frozen:
                 value.replaceAllUsesWith(graph.insertConstant(one.make(0, self.seed)))
         graph.setInsertPoint(graph.return_node())
-        return torch._C._create_function_from_graph("f", graph)
+        return graph
+
+    def function(self):
+        """One that has never run."""
+        return torch._C._create_function_from_graph("f", self.graph.copy())
+
+    def can_be_built(self):
+        try:
+            return bool(self.graph)
+        except ERRORS:
+            return False
 
     def __str__(self):
         return "\n".join(
-            [*(f"# {one}" for one in self.inputs), f"# k, s, flag: {self.numbers}", self.source()]
+            [
+                *(f"# {one}" for one in self.inputs),
+                f"# {self.mode}; k, s, flag: {self.numbers}",
+                self.source(),
+            ]
         )

@@ -1,5 +1,6 @@
 """Decides whether a difference in values is one that rounding could have made."""
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -30,6 +31,8 @@ UNSIGNED_ZEROS = set(
     _adaptive_avg_pool3d avg_pool3d _convolution _embedding_bag _embedding_bag_forward_only
     """.split()
 )
+# Inside these, terms as large as the first operand cancel.
+CANCELLING = {"gelu", "binary_cross_entropy_with_logits"}
 
 
 def is_float(value):
@@ -46,21 +49,21 @@ class Jitter(TorchDispatchMode):
         self.zero = [None, 0.0, -0.0][seed % 3]
 
     def noise(self, like):
-        return torch.randint(-ULPS, ULPS + 1, like.shape, generator=self.generator).to(like.dtype)
+        return torch.randint(-ULPS, ULPS + 1, like.shape, generator=self.generator, dtype=like.dtype)
 
     def moved(self, value, scale=None):
         if not is_float(value):
             return value
         limits = torch.finfo(value.dtype)
-        step = ((value if scale is None else scale).abs() * limits.eps).clamp_min(limits.tiny * limits.eps)
-        is_moved = value.isfinite() & step.isfinite() & ((value if scale is None else scale) != 0)
-        value = torch.where(is_moved, value + step * self.noise(value), value)
+        scale = (value if scale is None else scale).abs().nan_to_num(0, 0)
+        step = scale.clamp_min(limits.tiny) * limits.eps
+        value = torch.where(scale.bool(), value + step * self.noise(value), value)
         # Near the end of the range, the order of two steps decides whether one overflows.
         return value * 64 / 64 if self.overflows else value
 
     def error_scale(self, name, operand, result):
         """What an operator's own error is relative to."""
-        if name == "gelu":  # 1 + erf(x) cancels.
+        if name in CANCELLING and operand.shape == result.shape:
             return operand
         terms = operand.numel() / max(result.numel(), 1) if torch.is_tensor(operand) else 1
         return result * max(1, terms**0.5 / ULPS)
@@ -85,31 +88,26 @@ class Jitter(TorchDispatchMode):
         return result
 
 
+@np.errstate(all="ignore")
 def same_elements(got, want):
     """Within the tolerance of a single operation, and alike in NaN and the sign of zero."""
-    if not got.is_floating_point():
+    if got.dtype.kind != "f":
         return got == want
-    limits = torch.finfo(got.dtype)
-    close = torch.isclose(
-        got, want, rtol=ULPS * limits.eps, atol=ULPS * limits.eps * limits.tiny, equal_nan=True
-    )
-    return close & ((want != 0) | (got.signbit() == want.signbit()))
+    limits = np.finfo(got.dtype)
+    close = np.isclose(got, want, ULPS * limits.eps, ULPS * limits.eps * limits.tiny, equal_nan=True)
+    return close & ((want != 0) | (np.signbit(got) == np.signbit(want)))
 
 
+@np.errstate(all="ignore")
 def unexplained(got, want, witnesses):
     """The elements of `got` that differ from `want` by more than other correct evaluations suggest."""
-    others = [want, *(one.to(want.dtype) for one in witnesses)]
-    is_seen = torch.stack([same_elements(got, one) for one in others]).any(0)
-    values, got = torch.stack(others).double(), got.double()
-    finite = values.isfinite()
-    low, high = values.where(finite, torch.inf).amin(0), values.where(finite, -torch.inf).amax(0)
-    floor = torch.finfo(want.dtype).tiny if want.is_floating_point() else 0
-    reach = torch.where(high > low, SPREADS * (high - low + floor), 0)
+    others = np.stack([want, *(one.astype(want.dtype) for one in witnesses)])
+    values = others.astype(float)
+    finite = np.isfinite(values)
+    low, high = values.min(0, where=finite, initial=np.inf), values.max(0, where=finite, initial=-np.inf)
+    floor = np.finfo(want.dtype).tiny if want.dtype.kind == "f" else 0
+    reach = SPREADS * (high - low + floor)
+    is_near = (high > low) & (got >= low - reach) & (got <= high + reach)
     # Where evaluations disagree on an overflow or a NaN, any such result is as good as theirs.
-    is_unsettled = ~finite.all(0) & ~(values.isclose(values[0], 0, 0, equal_nan=True)).all(0)
-    return ~(
-        is_seen
-        | torch.where(
-            got.isfinite(), (got >= low - reach) & (got <= high + reach) & (high > low), is_unsettled
-        )
-    )
+    is_unsettled = ~finite.all(0) & ~np.isclose(values, values[0], 0, 0, equal_nan=True).all(0)
+    return ~(same_elements(got, others).any(0) | np.where(np.isfinite(got), is_near, is_unsettled))

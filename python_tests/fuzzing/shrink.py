@@ -18,6 +18,8 @@ def pruned(program):
 
 
 def simpler(program):
+    if program.mode != "script":
+        yield replace(program, mode="script")
     for position, statement in reversed(list(enumerate(program.statements))):
         name, before, after = (
             result_of(statement),
@@ -44,6 +46,8 @@ def simpler(program):
 
 
 def shrink(program, fails):
-    while smaller := next(filter(fails, map(pruned, simpler(program))), None):
+    while smaller := next(
+        (one for one in map(pruned, simpler(program)) if one.can_be_built() and fails(one)), None
+    ):
         program = smaller
     return program
