@@ -124,7 +124,7 @@ WINDOWS = [
 
 STRUCTURE = family("""
     torch.cat([{x}, {y()}], {dim()}); torch.cat([{x}, {y()}, {x}], {dim()}); torch.stack([{x}, {y()}], {dim()})
-    {x}.repeat([{size()}] * {x}.dim()); F.pad({x}, [{small()}, {small()}], value={real()}); F.pad({x}, [0, 1, {size()}, 0])
+    {x}.repeat({repeats()}); F.pad({x}, [{small()}, {small()}], value={real()}); F.pad({x}, [0, 1, {size()}, 0])
     torch.zeros_like({x}); torch.ones_like({x}, dtype={dtype()}); torch.full_like({x}, {number()}); {x}.new_zeros([{size()}])
     {x}.new_ones({x}.shape); {x}.new_full([], {number()}); torch.full({x}.shape, {number()}); torch.ones({x}.size(-1))
     torch.zeros({x}.shape); torch.scalar_tensor({number()}, dtype={dtype()}); torch.constant_pad_nd({x}, [{small()}, {small()}], {number()})

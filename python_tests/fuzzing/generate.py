@@ -98,6 +98,9 @@ class Holes:
     def dims(self):
         return [dim - self.pick(0, self.rank) for dim in self.order()[: self.pick(1, 1, 2, 3)]]
 
+    def repeats(self):
+        return [self.pick(1, self.size()) for _ in range(self.rank)]
+
     def window(self, dims, least=1):
         return [self.size() - 1 + least for _ in range(dims)]
 
