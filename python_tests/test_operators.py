@@ -77,6 +77,10 @@ def test_a_deviation_may_be_too_large_or_too_small_to_square(plugin):
     check("(x * 1e25).std(1); (x * 1e-25).std(0) * 1e25", torch.randn(3, 9), torch.ones(1))
 
 
+def test_the_norm_of_a_lone_element_does_not_square_it(plugin):
+    check("torch.norm(x * 1e25, 2, 0); torch.norm(y * 1e-25) * 1e25", torch.randn(1, 9), torch.ones(()))
+
+
 @pytest.mark.parametrize("sizes", [(4, 5), (16, 16), (7, 130), (67, 33), (3, 70, 129)])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int32])
 def test_operands_of_opposite_layouts(sizes, dtype, every_isa):

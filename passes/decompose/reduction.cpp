@@ -37,6 +37,10 @@ std::string norm(In in) {
   shape::require(namedConstant(in, "dtype").isNone(), "the norm converts its operand");
   const bool hasOrder = in.node().kind() != c10::aten::frobenius_norm && !in.isNone(1);
   const double order = hasOrder ? in.constant(1).toScalar().toDouble() : 2;
+  const Sizes sizes = in.tensor(0).sizes;
+  // ATen does not square a lone element, which could overflow.
+  if (std::ranges::all_of(shape::reducedDims(in), [&](int64_t dim) { return sizes[dim] == 1; }) && order == 2)
+    return over(in, "sum", "abs(x)");
   if (order == 2) return text("sqrt(", over(in, "sum", "square(x)"), ")");
   shape::require(order == 1 || std::isinf(order), "a general norm is left to ATen");
   return over(in, order == 1 ? "sum" : order > 0 ? "amax" : "amin", "abs(x)");
