@@ -1,7 +1,7 @@
 """Runs a program with the plugin, and finds the first way in which a call differs from one without it."""
 
 import re
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -39,7 +39,8 @@ def observe(function, arguments, context=nullcontext):
             tensors, error = [*inputs, *outputs], None
             slopes = gradients(outputs, inputs)
     except ERRORS as raised:
-        message = re.sub(r"^[\w.]+Error: ", "", str(raised).strip().splitlines()[-1])
+        # Autograd names the hidden intermediate that a tensor is a view of.
+        message = re.sub(r"^[\w.]+Error: |, which is output .*", "", str(raised).strip().splitlines()[-1])
         tensors, slopes, error = inputs, [], (type(raised), message)
     memories = [one.untyped_storage()._cdata for one in tensors]
     facts = {
@@ -77,15 +78,17 @@ def in_float64(program):
     return replace(program, inputs=inputs, statements=statements)
 
 
-def unfused_attention():
-    """ATen's fused kernel turns some rows of NaN into zeros."""
-    return sdpa_kernel(SDPBackend.MATH)
+@contextmanager
+def plain_kernels():
+    """ATen's fused attention turns some rows of NaN into zeros, and oneDNN's gelu turns infinity into NaN."""
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False):
+        yield
 
 
 def witnesses_of(program, reference, variant):
     """Ever longer lists of other correct evaluations. The first settles most cases."""
     wide = in_float64(program)
-    batch = [observe(reference, program.arguments(variant), unfused_attention)]
+    batch = [observe(reference, program.arguments(variant), plain_kernels)]
     if wide.can_be_built():
         batch.append(observe(unoptimized(wide), wide.arguments(variant)))
     for seed in range(1, JITTERED_RUNS[-1] + 1):

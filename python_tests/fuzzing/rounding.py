@@ -46,6 +46,7 @@ class Jitter(TorchDispatchMode):
         super().__init__()
         self.generator = torch.Generator().manual_seed(seed)
         self.overflows = seed % 5 == 4
+        self.relays_out, self.cancels = seed % 2 == 0, seed % 4 == 3
         self.zero = [None, 0.0, -0.0][seed % 3]
 
     def noise(self, like):
@@ -68,6 +69,16 @@ class Jitter(TorchDispatchMode):
         terms = operand.numel() / max(result.numel(), 1) if torch.is_tensor(operand) else 1
         return result * max(1, terms**0.5 / ULPS)
 
+    def rerun(self, func, args, kwargs, result):
+        """On moved operands. Another layout leads ATen to another of its kernels."""
+        if torch.is_tensor(args[0]) and not is_float(args[0]):
+            args = [args[0].to(result.dtype), *args[1:]]
+        args = [one.contiguous() if self.relays_out and is_float(one) else one for one in args]
+        again = func(*map(self.moved, args), **kwargs)
+        again = again[0] if isinstance(again, tuple) else again
+        # What the noise moves by more than its size could have come out as zero.
+        return torch.where((again - result).abs() > result.abs(), 0, again) if self.cancels else again
+
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         name = func.overloadpacket.__name__
         writes, name = name.endswith("_"), name.removesuffix("_")
@@ -78,8 +89,7 @@ class Jitter(TorchDispatchMode):
         if not is_float(first):
             return result
         if name not in CHOOSING:
-            again = result if writes else func(*map(self.moved, args), **(kwargs or {}))
-            again = again[0] if isinstance(again, tuple) else again
+            again = first if writes else self.rerun(func, args, kwargs or {}, first)
             first.copy_(self.moved(again, self.error_scale(name, args[0], again)))
         if name in CHOOSING | UNSIGNED_ZEROS:
             first.copy_(
