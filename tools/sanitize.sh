@@ -7,6 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$PWD python=$PWD/.venv/bin/python build=$PWD/build/${1:?address or thread}
 tools/install_packages.sh sanitize
+ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer-19) && export ASAN_SYMBOLIZER_PATH
 
 build_with() { # FLAGS TARGET...
   cmake -S . -B "$build" -G Ninja -DPython_EXECUTABLE="$python" -DTORCHGRAFT_BUILD_TESTS=ON \
@@ -23,7 +24,8 @@ if [[ $1 == thread ]]; then
   exit
 fi
 
-build_with "-D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all -shared-libsan" all
+# The check of function types reads the bytes before a callee, and generated code may start a page.
+build_with "-D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all -shared-libsan" all
 runtime=$(clang++-22 -print-file-name=libclang_rt.asan-x86_64.so)
 export LD_LIBRARY_PATH=${runtime%/*}
 ctest --output-on-failure
