@@ -66,17 +66,17 @@ bool hasDecomposition(const Node& node) {
 /// The built-in rules hold for all sizes. A registered one may test a size, or match one as a literal.
 void decomposeForLowering(const std::shared_ptr<Graph>& graph, SizeTracker& tracker) {
   const auto rules = decompositions();
-  rewrite::Options options{.keepStrides = false};
-  for (const Rule& rule : *rules) {
-    if (!isRegistered(rule)) continue;
-    const auto mayMatch = [&](const Node* node) { return mayHaveRoot(rule, *node); };
-    if (rule.readsTypes() && std::any_of(graph->nodes().begin(), graph->nodes().end(), mayMatch))
-      tracker.fixAll();
-    options.observe = [&](const Match& match, at::ArrayRef<Node*>) {
-      for (const Node* node : match.nodes) tracker.fixOperands(*node);
-    };
-  }
-  rewrite::applyRules(graph, *rules, options);
+  const auto mayReadTypes = [&](const Rule& rule) {
+    return rule.readsTypes() && isRegistered(rule) &&
+           std::any_of(graph->nodes().begin(), graph->nodes().end(),
+                       [&](const Node* node) { return mayHaveRoot(rule, *node); });
+  };
+  if (std::ranges::any_of(*rules, mayReadTypes)) tracker.fixAll();
+  const auto fixOperands = [&](const Rule& rule, const Match& match, at::ArrayRef<Node*>) {
+    if (!isRegistered(rule)) return;
+    for (const Node* node : match.nodes) tracker.fixOperands(*node);
+  };
+  rewrite::applyRules(graph, *rules, {.keepStrides = false, .observe = fixOperands});
   foldSizes(rewrite::allNodes(*graph->block()), tracker);
 }
 

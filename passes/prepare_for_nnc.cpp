@@ -84,7 +84,7 @@ std::shared_ptr<Graph> decomposeChosen(Graph& stretch, const std::set<int64_t>& 
     return root->hasAttribute(kOrigin) && chosen.contains(root->i(kOrigin)) &&
            !torch::jit::tensorexpr::isSupported(match.root->node());
   };
-  const auto passOn = [](const Match& match, at::ArrayRef<Node*> pieces) {
+  const auto passOn = [](const Rule&, const Match& match, at::ArrayRef<Node*> pieces) {
     for (Node* piece : pieces) {
       if (piece->kind() != c10::prim::Constant) piece->i_(kOrigin, match.root->node()->i(kOrigin));
     }

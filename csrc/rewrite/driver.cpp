@@ -140,7 +140,7 @@ class Round {
 
   bool commit(const Rule& rule, Replacement& replacement, const std::vector<Node*>& delayed) {
     const std::vector<Node*> newNodes = replacement.newNodes();
-    if (options_.observe) options_.observe(replacement.match(), newNodes);
+    if (options_.observe) options_.observe(rule, replacement.match(), newNodes);
     const auto results =
         options_.guard && rule.readsTypes() ? options_.guard(replacement) : replacement.results();
     if (!results) return false;

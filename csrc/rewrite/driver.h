@@ -15,7 +15,7 @@ struct Options {
   /// If set, only the matches that it accepts are rewritten.
   std::function<bool(const Match&)> accepts = {};
   /// Sees each rewrite just before it is committed.
-  std::function<void(const Match&, at::ArrayRef<torch::jit::Node*> newNodes)> observe = {};
+  std::function<void(const Rule&, const Match&, at::ArrayRef<torch::jit::Node*> newNodes)> observe = {};
   /// For users' rules. An operator that has no shape function is typed by running it, and a result that
   /// has to be contiguous is made so. Otherwise such a rewrite is left out.
   bool takesAnyOperator = false;
