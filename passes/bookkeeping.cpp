@@ -1,5 +1,7 @@
 #include "passes/bookkeeping.h"
 
+#include "csrc/shape/registry.h"
+
 namespace torchgraft::passes {
 namespace {
 
@@ -27,7 +29,7 @@ bool isPlainData(const c10::TypePtr& type) {
 }
 
 bool takesTensor(const Node& node) {
-  return !node.inputs().empty() && node.input(0)->type()->kind() == TypeKind::TensorType;
+  return !node.inputs().empty() && shape::isTensor(node.input(0));
 }
 
 }  // namespace

@@ -11,8 +11,11 @@ namespace torchgraft::passes {
 
 /// PyTorch 2.8 returns `x` for clamp(x, min=nan), and 2.14 returns NaN.
 inline bool clampIgnoresLoneNanBound() {
-  const shape::AskingAten asking;
-  return !std::isnan(*at::ones({1}, at::kDouble).clamp(NAN).const_data_ptr<double>());
+  static const bool ignores = [] {
+    const shape::AskingAten asking;
+    return !std::isnan(*at::ones({1}, at::kDouble).clamp(NAN).const_data_ptr<double>());
+  }();
+  return ignores;
 }
 
 }  // namespace torchgraft::passes

@@ -9,10 +9,6 @@ namespace {
 constexpr int64_t kLargeBuffer = int64_t{96} << 10;
 /// More than this would push the tile out of the L2 cache.
 constexpr int64_t kLargeWeights = int64_t{256} << 10;
-constexpr int64_t kTileBytes = int64_t{16} << 10;
-constexpr int64_t kProductTileBytes = int64_t{128} << 10;
-constexpr int64_t kProductTileRows = 48;
-constexpr int64_t kShortestRow = 64;
 constexpr size_t kLongestChain = 24;
 
 /// Kernels first to last, both included.
@@ -290,28 +286,6 @@ class ChainFormer {
 };
 
 }  // namespace
-
-/// Fills a tile from the innermost axis outwards.
-std::vector<int64_t> chooseTile(const Tiling& tiling, const std::vector<int64_t>& extents,
-                                int64_t localBytes) {
-  int64_t bytesPerRow = std::max<int64_t>(localBytes, 1);
-  for (const int64_t extent : extents) bytesPerRow = ceilDiv(bytesPerRow, extent);
-  int64_t rows = tiling.hasProduct ? std::max(kProductTileBytes / bytesPerRow, kProductTileRows)
-                                   : ceilDiv(kTileBytes, bytesPerRow);
-  if (tiling.cutsRows) rows = std::max(rows, kShortestRow);
-  std::vector<int64_t> tiles = extents;
-  for (size_t axis = extents.size(); axis-- > 0;) {
-    const int64_t extent = extents[axis];
-    tiles[axis] = ceilDiv(extent, ceilDiv(extent, rows));
-    for (int64_t exact = std::min(rows * 3 / 2, extent); exact > rows / 2; --exact) {
-      if (extent % exact != 0) continue;
-      tiles[axis] = exact;
-      break;
-    }
-    rows = std::max<int64_t>(rows / extent, 1);
-  }
-  return tiles;
-}
 
 std::vector<Chain> formChains(std::vector<Kernel> kernels, Buffers& buffers) {
   return ChainFormer(std::move(kernels), buffers).run();

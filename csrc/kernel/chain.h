@@ -1,25 +1,9 @@
 #pragma once
 
 #include "csrc/kernel/buffers.h"
-#include "csrc/kernel/kernel.h"
+#include "csrc/kernel/tiling.h"
 
 namespace torchgraft::kernel {
-
-/// How a chain walks its axes. The last tile overlaps the one before it, so that all are alike. If any size
-/// is symbolic then so are the tiles, and chooseTile() decides them for each call.
-struct Tiling {
-  std::vector<TiledAxis> axes;
-  Size localBytes = 0;  ///< Of the intermediates that never leave the chain, before tiling.
-  bool hasProduct = false;
-  bool cutsRows = false;  ///< The last axis is one that vectors run along.
-
-  static int symbolOf(size_t axis) { return -1 - static_cast<int>(axis); }
-  static size_t axisOf(int symbol) { return -1 - symbol; }
-};
-
-/// `extents` and `localBytes` are the values of those in `tiling`.
-std::vector<int64_t> chooseTile(const Tiling& tiling, const std::vector<int64_t>& extents,
-                                int64_t localBytes);
 
 /// Kernels that all run on one tile before any moves on to the next. Their extents are those of a tile.
 struct Chain {

@@ -72,11 +72,11 @@ const Plan::Binding* Region::bindingFor(at::ArrayRef<c10::IValue> inputs) {
   Worker& worker = Worker::instance();
   if (current.isInBackground) {
     if (worker.hasJobOf(this)) return nullptr;
-    const auto job = [this, signature, current, drafted = draft(inputs)]() mutable {
+    auto job = [this, signature, current, drafted = draft(inputs)]() mutable {
       const std::scoped_lock lock(compiling_);
       if (needsPlan(signature)) compile(signature, std::move(drafted), current);
     };
-    if (worker.submit(this, job)) return nullptr;
+    if (worker.submit(this, std::move(job))) return nullptr;
   }
   worker.runHere([&] {
     const std::scoped_lock lock(compiling_);

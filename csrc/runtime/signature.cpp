@@ -6,13 +6,12 @@
 #include <bit>
 #include <cfloat>
 
+#include "csrc/runtime/generalize.h"
 #include "csrc/shape/plain.h"
 #include "passes/inputs.h"
 
 namespace torchgraft::runtime {
 namespace {
-
-using kernel::Size;
 
 /// Starts each input's part of a signature, unless that is a tensor's, which starts with its dtype.
 enum Tag : int8_t {
@@ -79,59 +78,6 @@ int64_t processState() {
          (at::globalContext().userEnabledMkldnn() ? 1 : 0);
 }
 
-/// Chooses the symbols of a signature.
-struct Generalizer {
-  const Signature& example;
-  at::ArrayRef<const Signature*> earlier;
-  passes::Assumptions assumptions{example};
-  bool hasSymbols = false;
-
-  /// 0 and 1 are never symbolic: they broadcast and are laid out by rules of their own.
-  Size numberAt(size_t position) {
-    const bool varies = std::ranges::any_of(earlier, [&](const Signature* other) {
-      return other->size() == example.size() && (*other)[position] != example[position];
-    });
-    if (!varies || example[position] < 2 || example[position] > INT32_MAX) return example[position];
-    hasSymbols = true;
-    return assumptions.vary(position);
-  }
-
-  kernel::Sizes numbersBefore(size_t end, size_t count) {
-    kernel::Sizes numbers;
-    for (size_t position = end - count; position < end; ++position) numbers.push_back(numberAt(position));
-    return numbers;
-  }
-
-  /// Layout rules look at the order of the strides, and at where there are gaps. Both stay as they are.
-  passes::InputSizes tensorBefore(size_t end, const at::Tensor& tensor) {
-    const size_t strides = end - tensor.dim();
-    passes::InputSizes result{kernel::asSizes(tensor.sizes().vec()), kernel::asSizes(tensor.strides().vec())};
-    if (tensor.numel() == 0) return result;
-    result.sizes = numbersBefore(strides, tensor.dim());
-
-    std::vector<int64_t> innermostFirst(tensor.dim());
-    std::iota(innermostFirst.begin(), innermostFirst.end(), 0);
-    std::ranges::sort(innermostFirst, {},
-                      [&](int64_t dim) { return std::pair(tensor.stride(dim), tensor.size(dim) == 1); });
-    Size stride = 1;
-    Size extent = 1;  // Of the dimensions so far.
-    for (const int64_t dim : innermostFirst) {
-      if (tensor.stride(dim) == 0) continue;
-      if (tensor.stride(dim) == assumptions.exampleOf(extent)) {
-        stride = extent;
-      } else if (tensor.size(dim) > 1 || tensor.stride(dim) != assumptions.exampleOf(stride)) {
-        const Size own = numberAt(strides + dim);
-        assumptions.isLess(stride, own);
-        if (!assumptions.isLess(extent, own)) assumptions.isLess(own, extent);
-        stride = own;
-      }
-      assumptions.expect(strides + dim, result.strides[dim] = stride);
-      if (tensor.size(dim) > 1) extent = stride * result.sizes[dim];
-    }
-    return result;
-  }
-};
-
 }  // namespace
 
 Signer::Signer(torch::jit::Graph& region) : dependsOnIdentity_(passes::dependsOnIdentity(region)) {
@@ -157,24 +103,12 @@ bool Signer::sign(at::ArrayRef<c10::IValue> inputs, Signature& signature) const 
 passes::SizeTracker Signer::generalize(at::ArrayRef<c10::IValue> inputs,
                                        at::ArrayRef<const Signature*> earlier) const {
   Signature signature{processState()};
-  std::vector<size_t> ends;
+  std::vector<SignedInput> parts;
   for (size_t i = 0; i < inputs.size(); ++i) {
     describe(inputs, i, signature);
-    ends.push_back(signature.size());
+    parts.push_back({inputs[i], signature.size(), takesRunTimeNumber_[i]});
   }
-  Generalizer generalizer{signature, earlier};
-  std::vector<passes::InputSizes> sizes(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].isTensor()) {
-      sizes[i] = generalizer.tensorBefore(ends[i], inputs[i].toTensor());
-    } else if (inputs[i].isIntList()) {
-      sizes[i].sizes = generalizer.numbersBefore(ends[i], inputs[i].toListRef().size());
-    } else if (inputs[i].isInt() && !takesRunTimeNumber_[i]) {
-      sizes[i].sizes = generalizer.numbersBefore(ends[i], 1);
-    }
-  }
-  if (!generalizer.hasSymbols) sizes.clear();
-  return passes::SizeTracker(std::move(generalizer.assumptions), std::move(sizes));
+  return chooseSymbols(signature, parts, earlier);
 }
 
 bool isCurrent(const Signature& signature) {

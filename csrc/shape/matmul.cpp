@@ -1,7 +1,7 @@
 #include <ATen/ExpandUtils.h>
 
+#include "csrc/shape/promotion.h"
 #include "csrc/shape/registry.h"
-#include "csrc/shape/spec.h"
 
 namespace torchgraft::shape {
 namespace {

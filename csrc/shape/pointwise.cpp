@@ -2,8 +2,8 @@
 #include <ATen/TensorIterator.h>
 #include <c10/core/DefaultDtype.h>
 
+#include "csrc/shape/promotion.h"
 #include "csrc/shape/registry.h"
-#include "csrc/shape/spec.h"
 
 namespace torchgraft::shape {
 namespace {

@@ -44,13 +44,4 @@ c10::IValue namedConstant(const Operands& operands, const std::string& name);
 /// What the `dim` argument of a reduction selects, in ascending order. None and [] mean all.
 std::vector<int64_t> reducedDims(const Operands& operands);
 
-/// The dtype that ATen promotes these operands to. They may be tensors, numbers or None.
-at::ScalarType promotedType(const Operands& operands, at::ArrayRef<size_t> positions);
-
-/// A constant's value, or for a number known only at run time, a typical one of its type.
-at::Scalar sampleNumber(const torch::jit::Value* value);
-
-/// Operators differ in whether a number that does not fit wraps, truncates or raises. ATen gets all of those.
-void requireNumbersFit(const Operands& operands, at::ScalarType dtype);
-
 }  // namespace torchgraft::shape

@@ -4,7 +4,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "csrc/shape/plain.h"
-#include "csrc/shape/spec.h"
+#include "csrc/shape/promotion.h"
 
 namespace torchgraft::passes {
 namespace {

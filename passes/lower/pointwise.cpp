@@ -1,6 +1,6 @@
 #include <torch/csrc/jit/ir/constants.h>
 
-#include "csrc/shape/spec.h"
+#include "csrc/shape/promotion.h"
 #include "passes/lower/context.h"
 #include "passes/torch_versions.h"
 
