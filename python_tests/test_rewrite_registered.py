@@ -1,6 +1,7 @@
 """Rules inside the executor, and rule files. The rules change values on purpose, to show that they ran."""
 
 import os
+import ctypes
 import threading
 
 import pytest
@@ -67,21 +68,21 @@ def test_rules_that_undo_each_other_leave_the_graph(register):
         assert warm(script(negated), torch.ones(1))(torch.ones(1)).item() == -1
 
 
-def test_a_predicate_does_not_deadlock_with_a_thread_that_holds_the_gil(register):
+def test_a_predicate_that_cannot_get_the_gil_is_given_up(register):
     function, x = script(negated), torch.ones(1)
-    asked, holding = threading.Event(), threading.Event()
+    asked, released = threading.Event(), threading.Event()
 
     def slow(match):
         asked.set()
-        return holding.wait()
+        return released.wait()
 
-    register(Rule("r", "neg(a)").when(slow, "mul(a, -1)"))
+    register(Rule("r", "neg(a)").when(slow, "abs(a)"))
     with torchgraft.enabled():
         worker = threading.Thread(target=warm, args=(function, x))
         worker.start()
         asked.wait()
-        holding.set()
-        function._debug_flush_compilation_cache()  # Takes the executor's lock, and keeps the GIL.
+        ctypes.PyDLL(None).sleep(7)  # Keeps the GIL for longer than a predicate may take.
+        released.set()
         worker.join()
         assert function(x).item() == -1
 
