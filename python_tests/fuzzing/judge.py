@@ -85,6 +85,12 @@ def plain_kernels():
         yield
 
 
+@contextmanager
+def jittered(seed):
+    with plain_kernels() if seed % 7 < 3 else nullcontext(), Jitter(seed):
+        yield
+
+
 def witnesses_of(program, reference, variant):
     """Ever longer lists of other correct evaluations. The first settles most cases."""
     wide = in_float64(program)
@@ -92,7 +98,7 @@ def witnesses_of(program, reference, variant):
     if wide.can_be_built():
         batch.append(observe(unoptimized(wide), wide.arguments(variant)))
     for seed in range(1, JITTERED_RUNS[-1] + 1):
-        batch.append(observe(reference, program.arguments(variant), partial(Jitter, seed)))
+        batch.append(observe(reference, program.arguments(variant), partial(jittered, seed)))
         if seed in JITTERED_RUNS:
             yield batch
 

@@ -29,6 +29,7 @@ UNSIGNED_ZEROS = set(
     _adaptive_avg_pool2d addmm addmv avg_pool2d baddbmm bmm convolution dot mean mm mv native_batch_norm
     native_group_norm native_layer_norm softshrink sum _scaled_dot_product_flash_attention_for_cpu
     _adaptive_avg_pool3d avg_pool3d _convolution _embedding_bag _embedding_bag_forward_only
+    upsample_bilinear2d upsample_linear1d
     """.split()
 )
 # Inside these, terms as large as the first operand cancel.
