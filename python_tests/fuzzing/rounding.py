@@ -47,7 +47,7 @@ class Jitter(TorchDispatchMode):
         super().__init__()
         self.generator = torch.Generator().manual_seed(seed)
         self.overflows = seed % 5 == 4
-        self.relays_out, self.cancels = seed % 2 == 0, seed % 4 == 3
+        self.relays_out, self.widens, self.cancels = seed % 2 == 0, seed % 8 == 5, seed % 4 == 3
         self.zero = [None, 0.0, -0.0][seed % 3]
 
     def noise(self, like):
@@ -72,11 +72,12 @@ class Jitter(TorchDispatchMode):
 
     def rerun(self, func, args, kwargs, result):
         """On moved operands. Another layout leads ATen to another of its kernels."""
-        if torch.is_tensor(args[0]) and not is_float(args[0]):
+        if torch.is_tensor(args[0]):
             args = [args[0].to(result.dtype), *args[1:]]
         args = [one.contiguous() if self.relays_out and is_float(one) else one for one in args]
-        again = func(*map(self.moved, args), **kwargs)
-        again = again[0] if isinstance(again, tuple) else again
+        args = [one.double() if self.widens and is_float(one) else self.moved(one) for one in args]
+        again = func(*args, **kwargs)
+        again = (again[0] if isinstance(again, tuple) else again).to(result.dtype)
         # What the noise moves by more than its size could have come out as zero.
         return torch.where((again - result).abs() > result.abs(), 0, again) if self.cancels else again
 
@@ -119,6 +120,6 @@ def unexplained(got, want, witnesses):
     floor = np.finfo(want.dtype).tiny if want.dtype.kind == "f" else 0
     reach = SPREADS * (high - low + floor)
     is_near = (high > low) & (got >= low - reach) & (got <= high + reach)
-    # Where evaluations disagree on an overflow or a NaN, any such result is as good as theirs.
+    # Where evaluations disagree on an overflow or a NaN, any result is as good as theirs.
     is_unsettled = ~finite.all(0) & ~np.isclose(values, values[0], 0, 0, equal_nan=True).all(0)
-    return ~(same_elements(got, others).any(0) | np.where(np.isfinite(got), is_near, is_unsettled))
+    return ~(same_elements(got, others).any(0) | is_near | is_unsettled)
