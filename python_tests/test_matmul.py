@@ -106,6 +106,18 @@ def test_sibling_layers_become_one_product(bias, monkeypatch, capfd):
     assert capfd.readouterr().err.split("after decompose")[1].count("aten::matmul") == 1
 
 
+@pytest.mark.parametrize("sizes", [(1, 3), (1, 1, 3), (2, 3)])
+@pytest.mark.parametrize("columns", [1, 4])
+def test_a_parameter_times_a_batch_has_atens_strides(sizes, columns, plugin):
+    def f(w, x):
+        return w @ (x * 2)
+
+    w, x = whole_numbers(*sizes).requires_grad_(), whole_numbers(2, 3, columns)
+    with torch.no_grad(), runs_compiled():
+        got, want = warm(script(f), w, x)(w, x), f(w, x)
+    assert (got.tolist(), got.stride()) == (want.tolist(), want.stride())
+
+
 def test_addmm_bmm_and_products_of_products(plugin):
     def f(a, b, c):
         first = torch.addmm(c, a, b, beta=2, alpha=3)

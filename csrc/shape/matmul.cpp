@@ -22,6 +22,23 @@ TensorSpec product(const TensorSpec& left, const TensorSpec& right) {
   return result;
 }
 
+/// Where a matrix that requires gradients meets a batch, ATen computes the transpose, and turns it back. That
+/// shows in the strides unless it needs a copy.
+TensorSpec matmul(const Operands& operands) {
+  const TensorSpec left = operands.tensor(0);
+  const TensorSpec right = operands.tensor(1);
+  TensorSpec result = product(left, right);
+  const bool isMatrix = left.rank() == 2 ||
+                        (left.rank() == 3 && right.rank() == 3 && left.sizes[0] == 1 && right.sizes[0] != 1);
+  if (!left.requiresGrad || !isMatrix || right.rank() < 3) return result;
+  std::vector<int64_t> sizes = result.sizes;
+  std::iter_swap(sizes.end() - 1, sizes.end() - 2);
+  TensorSpec turned = result;
+  turned.strides = result.withSizes(sizes).strides;
+  std::iter_swap(turned.strides.end() - 1, turned.strides.end() - 2);
+  return metaTensor(turned).is_contiguous() ? turned : result;
+}
+
 TensorSpec productOfRank(const TensorSpec& left, const TensorSpec& right, int64_t rank) {
   require(left.rank() == rank && right.rank() == rank, "a factor has the wrong rank");
   require(rank == 2 || left.sizes[0] == right.sizes[0], "the batch sizes differ");
@@ -56,7 +73,7 @@ TensorSpec addmm(const Operands& operands) {
 }  // namespace
 
 void addMatmulFunctions(Table& table) {
-  table.add("matmul", single([](const Operands& in) { return product(in.tensor(0), in.tensor(1)); }));
+  table.add("matmul", single(matmul));
   table.add("mm", single([](const Operands& in) { return productOfRank(in.tensor(0), in.tensor(1), 2); }));
   table.add("bmm", single([](const Operands& in) { return productOfRank(in.tensor(0), in.tensor(1), 3); }));
   table.add("linear", single(linear));
