@@ -41,7 +41,10 @@ def is_float(value):
 
 
 class Jitter(TorchDispatchMode):
-    """Moves the operands and results of each inexact operator by a few units in the last place."""
+    """Moves the operands and results of each inexact operator by a few units in the last place.
+
+    Some seeds compute each operator in float64 instead, with no noise.
+    """
 
     def __init__(self, seed):
         super().__init__()
@@ -54,7 +57,7 @@ class Jitter(TorchDispatchMode):
         return torch.randint(-ULPS, ULPS + 1, like.shape, generator=self.generator, dtype=like.dtype)
 
     def moved(self, value, scale=None):
-        if not is_float(value):
+        if not is_float(value) or self.widens:
             return value
         limits = torch.finfo(value.dtype)
         scale = (value if scale is None else scale).abs().nan_to_num(0, 0)
