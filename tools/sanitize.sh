@@ -34,8 +34,8 @@ ctest --output-on-failure
 mkdir -p texts
 cat "$root"/test/graph/{pattern,rewrite}_test.cpp "$root"/python_tests/test_{find,rewrite}.py |
   grep -oP '"\K[^"]*\([^"]*(?=")' | split --lines 1 --suffix-length 3 - texts/
-test/parser_fuzzer -max_total_time=180 -timeout=10 -verbosity=0 -print_final_stats=1 texts
-test/cache_fuzzer -max_total_time=60 -verbosity=0 -print_final_stats=1
+LD_PRELOAD=$runtime test/parser_fuzzer -max_total_time=180 -timeout=10 -verbosity=0 -print_final_stats=1 texts
+LD_PRELOAD=$runtime test/cache_fuzzer -max_total_time=60 -verbosity=0 -print_final_stats=1
 
 cp -r "$root"/{torchgraft,python_tests} .
 cmake --install . --component python --prefix .
