@@ -30,6 +30,13 @@ def gradients(outputs, inputs):
     return torch.autograd.grad(sums, leaves, materialize_grads=True) if sums else []
 
 
+def message_of(error):
+    """Without what strict mode adds to PyTorch's own failures, or the name of a hidden intermediate."""
+    if failure := re.search(r"INTERNAL ASSERT FAILED.*", str(error)):
+        return failure[0]
+    return re.sub(r"^[\w.]+Error: |, which is output .*", "", str(error).strip().splitlines()[-1])
+
+
 def observe(function, arguments, context=nullcontext):
     inputs = [one for one in arguments if torch.is_tensor(one)]
     torch.default_generator.manual_seed(0)
@@ -39,9 +46,7 @@ def observe(function, arguments, context=nullcontext):
             tensors, error = [*inputs, *outputs], None
             slopes = gradients(outputs, inputs)
     except ERRORS as raised:
-        # Autograd names the hidden intermediate that a tensor is a view of.
-        message = re.sub(r"^[\w.]+Error: |, which is output .*", "", str(raised).strip().splitlines()[-1])
-        tensors, slopes, error = inputs, [], (type(raised), message)
+        tensors, slopes, error = inputs, [], (type(raised), message_of(raised))
     memories = [one.untyped_storage()._cdata for one in tensors]
     facts = {
         "error": error,

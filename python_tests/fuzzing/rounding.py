@@ -70,6 +70,8 @@ class Jitter(TorchDispatchMode):
         """What an operator's own error is relative to."""
         if name in CANCELLING and operand.shape == result.shape:
             return operand
+        if name in ("_log_softmax", "logsumexp"):  # The logarithm is that of a sum which holds 1.
+            return result.abs() + 1
         terms = operand.numel() / max(result.numel(), 1) if torch.is_tensor(operand) else 1
         return result * max(1, terms**0.5 / ULPS)
 
