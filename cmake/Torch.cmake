@@ -9,10 +9,15 @@ execute_process(
 if(torch_missing)
   message(FATAL_ERROR "${Python_EXECUTABLE} cannot import torch. Install it first: pip install torch==2.14.1")
 endif()
-list(GET torch_facts 0 TORCH_ROOT)
+list(GET torch_facts 0 torch_package)
 list(GET torch_facts 1 torch_abi)
 list(GET torch_facts 2 TORCH_VERSION)
 list(GET torch_facts 3 TORCH_PYBIND11_ABI)
+
+# In conda-forge's package the libraries are links into the environment, which also has the headers.
+file(REAL_PATH "${torch_package}/lib/libtorch_cpu.so" torch_library)
+cmake_path(GET torch_library PARENT_PATH torch_libraries)
+cmake_path(GET torch_libraries PARENT_PATH TORCH_ROOT)
 
 add_compile_definitions(_GLIBCXX_USE_CXX11_ABI=${torch_abi})
 add_library(torchgraft::torch INTERFACE IMPORTED)

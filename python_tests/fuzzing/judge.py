@@ -13,7 +13,7 @@ import torchgraft
 from python_tests.fuzzing.program import ERRORS
 from python_tests.fuzzing.rounding import Jitter, same_elements, unexplained
 
-JITTERED_RUNS = (2, 4, 8, 16, 40)
+JITTERED_RUNS = (2, 4, 8, 16, 40, 120)
 
 
 @dataclass
