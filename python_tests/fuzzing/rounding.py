@@ -32,6 +32,7 @@ UNSIGNED_ZEROS = set(
     upsample_bilinear2d upsample_linear1d
     """.split()
 )
+SUMS_OF_PRODUCTS = {"addmm", "addmv", "baddbmm", "bmm", "convolution", "_convolution", "dot", "mm", "mv"}
 # Inside these, terms as large as the first operand cancel.
 CANCELLING = {"gelu", "binary_cross_entropy_with_logits"}
 
@@ -98,6 +99,9 @@ class Jitter(TorchDispatchMode):
         if name not in CHOOSING:
             again = first if writes else self.rerun(func, args, kwargs or {}, first)
             first.copy_(self.moved(again, self.error_scale(name, args[0], again)))
+        if name in SUMS_OF_PRODUCTS and self.overflows:  # Two subtotals may be infinities of opposite signs.
+            magnitudes = [one.abs().nan_to_num(0, 0) if is_float(one) else one for one in args]
+            first.masked_fill_(func(*magnitudes, **(kwargs or {})).isinf(), torch.nan)
         if name in CHOOSING | UNSIGNED_ZEROS:
             first.copy_(
                 torch.where(first == 0, first * self.noise(first) if self.zero is None else self.zero, first)
