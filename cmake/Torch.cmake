@@ -22,4 +22,6 @@ cmake_path(GET torch_libraries PARENT_PATH TORCH_ROOT)
 add_compile_definitions(_GLIBCXX_USE_CXX11_ABI=${torch_abi})
 add_library(torchgraft::torch INTERFACE IMPORTED)
 target_include_directories(torchgraft::torch INTERFACE "${TORCH_ROOT}/include")
+# A libtorch from conda-forge needs the newer libstdc++ that lies beside it.
+target_link_directories(torchgraft::torch INTERFACE "${TORCH_ROOT}/lib")
 target_link_libraries(torchgraft::torch INTERFACE "${TORCH_ROOT}/lib/libtorch_cpu.so" "${TORCH_ROOT}/lib/libc10.so")
