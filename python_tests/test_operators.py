@@ -111,6 +111,14 @@ def test_attention_in_tiles(sizes, every_isa):
     check(formulas, torch.randn(sizes), torch.randn(sizes))
 
 
+def test_bags_of_empty_rows_stay_with_aten(plugin):
+    compiled, eager = compile_formulas("F.embedding_bag(y, x * 2, y[:1], mode='sum')")
+    x, y = torch.ones(2, 0), torch.zeros(3, dtype=torch.int64)
+    with runs_compiled():
+        assert_same(warm(compiled, x, y)(x, y), eager(x, y))
+    assert "embedding_bag" in last_operators()
+
+
 @pytest.mark.parametrize("mode", ["sum", "mean"])
 @pytest.mark.parametrize("offsets", [[0], [0, 0, 3, 3, 4, 9], [0, 1, 2]])
 @pytest.mark.parametrize("width", [1, 37])

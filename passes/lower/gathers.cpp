@@ -91,6 +91,7 @@ Tensor embeddingBag(In in) {
   shape::require((mode == kSum || mode == kMean) && shape::namedConstant(in, "padding_idx").isNone(),
                  "the bags need ATen");
   shape::require(in.tensor(1).rank() == 1 && bags != 0, "the indices are not a vector, or there are no bags");
+  shape::require(in.tensor(0).sizes.back() != 0, "on empty rows, some of ATen's kernels raise");
   kernel::Program& program = in.program();
   const Size count = in.sizesOf(1)[0];
   Tensor rows = takeAlong(in.operand(0), 0, in.operand(1));
