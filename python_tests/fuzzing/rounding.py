@@ -23,7 +23,8 @@ CHOOSING = set(
     max_pool3d_with_indices min minimum relu
     """.split()
 )
-# The sign of a zero from these depends on the kernel that ATen picks, or on the order of a sum.
+# The sign of a zero from these depends on the kernel that ATen picks, or on the order of a sum. So
+# does that from a multiply-add, such as `sub` with an `alpha`.
 UNSIGNED_ZEROS = set(
     """
     _adaptive_avg_pool2d addmm addmv avg_pool2d baddbmm bmm convolution dot mean mm mv native_batch_norm
@@ -88,21 +89,22 @@ class Jitter(TorchDispatchMode):
         return torch.where((again - result).abs() > result.abs(), 0, again) if self.cancels else again
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        name = func.overloadpacket.__name__
+        name, kwargs = func.overloadpacket.__name__, kwargs or {}
         writes, name = name.endswith("_"), name.removesuffix("_")
         if func.is_view or name in EXACT:
-            return func(*args, **(kwargs or {}))
-        result = func(*args, **(kwargs or {}))
+            return func(*args, **kwargs)
+        operands = [one.clone() if writes and torch.is_tensor(one) else one for one in args]
+        result = func(*args, **kwargs)
         first = result[0] if isinstance(result, tuple) else result
         if not is_float(first):
             return result
         if name not in CHOOSING:
-            again = first if writes else self.rerun(func, args, kwargs or {}, first)
+            again = self.rerun(func, operands, kwargs, first)
             first.copy_(self.moved(again, self.error_scale(name, args[0], again)))
         if name in SUMS_OF_PRODUCTS and self.overflows:  # Two subtotals may be infinities of opposite signs.
             magnitudes = [one.abs().nan_to_num(0, 0) if is_float(one) else one for one in args]
-            first.masked_fill_(func(*magnitudes, **(kwargs or {})).isinf(), torch.nan)
-        if name in CHOOSING | UNSIGNED_ZEROS:
+            first.masked_fill_(func(*magnitudes, **kwargs).isinf(), torch.nan)
+        if name in CHOOSING | UNSIGNED_ZEROS or {"alpha", "value"} & set(kwargs):
             first.copy_(
                 torch.where(first == 0, first * self.noise(first) if self.zero is None else self.zero, first)
             )
