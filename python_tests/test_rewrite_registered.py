@@ -1,7 +1,7 @@
 """Rules inside the executor, and rule files. The rules change values on purpose, to show that they ran."""
 
-import os
 import ctypes
+import os
 import threading
 
 import pytest
