@@ -14,6 +14,8 @@ from python_tests.fuzzing.program import ERRORS
 from python_tests.fuzzing.rounding import Jitter, same_elements, unexplained
 
 JITTERED_RUNS = (2, 4, 8, 16, 40, 120)
+LOST_VARIABLE = (RuntimeError, "Expected Tensor but got None")
+"""PyTorch's interpreter can lose a tensor that a loop both starts from and reads."""
 
 
 @dataclass
@@ -142,6 +144,8 @@ def references(program, plain, call):
     function = program.function()
     outcomes = [observe(function, program.arguments(variant)) for variant in variants]
     yield function, outcomes[-1]
+    if re.search(r"(?s)gelu.*if bool\(", program.source()):  # A branch may hang on oneDNN's NaN.
+        yield plain, observe(plain, program.arguments(variants[-1]), plain_kernels)
 
 
 def judge(program, fuser="auto"):
@@ -153,6 +157,6 @@ def judge(program, fuser="auto"):
         for reference, want in references(program, plain, call):
             if not (found := difference(program, reference, variant, outcomes[call], want)):
                 break
-        if found:
+        if found and want.facts["error"] != LOST_VARIABLE:
             return f"{found} (variant {variant})"
     return None
