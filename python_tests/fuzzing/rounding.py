@@ -1,5 +1,7 @@
 """Decides whether a difference in values is one that rounding could have made."""
 
+import math
+
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -40,6 +42,15 @@ CANCELLING = {"gelu", "binary_cross_entropy_with_logits"}
 
 def is_float(value):
     return torch.is_tensor(value) and value.is_floating_point()
+
+
+def repeats_of(value):
+    """How often an expanded tensor holds each of its elements."""
+    return math.prod(size for size, stride in zip(value.shape, value.stride(), strict=True) if stride == 0)
+
+
+def sums_of_magnitudes(func, args, kwargs):
+    return func(*(one.abs().nan_to_num(0, 0) if is_float(one) else one for one in args), **kwargs)
 
 
 class Jitter(TorchDispatchMode):
@@ -102,8 +113,11 @@ class Jitter(TorchDispatchMode):
             again = self.rerun(func, operands, kwargs, first)
             first.copy_(self.moved(again, self.error_scale(name, args[0], again)))
         if name in SUMS_OF_PRODUCTS and self.overflows:  # Two subtotals may be infinities of opposite signs.
-            magnitudes = [one.abs().nan_to_num(0, 0) if is_float(one) else one for one in args]
-            first.masked_fill_(func(*magnitudes, **kwargs).isinf(), torch.nan)
+            first.masked_fill_(sums_of_magnitudes(func, args, kwargs).isinf(), torch.nan)
+        if name in SUMS_OF_PRODUCTS and (repeats := sorted(map(repeats_of, filter(is_float, args)))[-2]) > 1:
+            # Both factors repeat. Equal terms round alike, so that each may add half a ULP to the error.
+            share = repeats / 2 / (2 * ULPS * SPREADS)
+            first.copy_(self.moved(first, sums_of_magnitudes(func, args, kwargs) * share))
         if name in CHOOSING | UNSIGNED_ZEROS or {"alpha", "value"} & set(kwargs):
             first.copy_(
                 torch.where(first == 0, first * self.noise(first) if self.zero is None else self.zero, first)
