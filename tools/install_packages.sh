@@ -7,6 +7,10 @@ need() { # PACKAGE COMMAND...: the package is needed unless the command succeeds
   "${@:2}" >/dev/null 2>&1 || missing+=("$1")
 }
 has_header() { echo "#include <$1>" | c++ -std=c++20 -E -x c++ -; }
+need_clang() {
+  need clang-22 command -v clang++-22
+  need libclang-rt-22-dev test -f "$(clang++-22 -print-file-name=libclang_rt.asan-x86_64.so 2>/dev/null)"
+}
 has_llvm() {
   local config
   for config in llvm-config-{19,20,21,22} llvm-config; do
@@ -17,10 +21,9 @@ has_llvm() {
 if [[ ${1:-} == lint ]]; then
   need clang-format-19 command -v clang-format-19
   need clang-tidy-22 command -v clang-tidy-22
-  need clang-22 command -v clang++-22
+  need_clang # The fuzzers include a header of its runtime.
 elif [[ ${1:-} == sanitize ]]; then
-  need clang-22 command -v clang++-22
-  need libclang-rt-22-dev test -f "$(clang++-22 -print-file-name=libclang_rt.asan-x86_64.so 2>/dev/null)"
+  need_clang
 else
   python=${PYTHON:-python3}
   need g++ command -v c++
