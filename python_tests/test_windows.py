@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import torchgraft
-from python_tests.checks import assert_same, last_operators, runs_compiled, warm
+from python_tests.checks import assert_same, compile_formulas, last_operators, runs_compiled, warm
 from torchgraft._measure import reloaded
 
 
@@ -116,3 +116,17 @@ def test_strides_that_depend_on_the_kernel_that_aten_picks(dims, layout, plugin)
         with torch.backends.mkldnn.flags(enabled=has_mkldnn, allow_tf32=None):
             assert_same(scripted(x), model(x))
     assert torchgraft.stats()["compiled_calls"] > 0
+
+
+def test_nearest_pixels_that_depend_on_the_kernel_that_aten_picks(plugin):
+    compiled, eager = compile_formulas("F.interpolate(x * y, scale_factor=2.1)")
+    x, y = torch.randn(1, 4, 9, 130).contiguous(memory_format=torch.channels_last), torch.ones(1)
+    assert_same(warm(compiled, x, y)(x, y), eager(x, y))
+    assert torchgraft.stats()["fallback_calls"] > 0
+
+
+def test_a_scale_factor_that_is_almost_the_ratio_of_the_sizes(plugin):
+    compiled, eager = compile_formulas("F.interpolate(x * y, scale_factor=2.000001, mode='linear')")
+    x, y = torch.randn(1, 1, 1000, dtype=torch.float64), torch.ones(1)
+    with runs_compiled():
+        assert_same(warm(compiled, x, y)(x, y), eager(x, y))

@@ -74,21 +74,32 @@ Tensor pad(In in, std::string_view mode) {
 }
 
 /// Where each element of the result comes from along `dim`, found by upsampling the positions themselves.
-at::Tensor probeSources(In in, int64_t dim) {
+at::Tensor probeSources(In in, int64_t dim, at::MemoryFormat layout = at::MemoryFormat::Contiguous) {
+  constexpr int64_t kChannelsForOwnKernel = 4;
   const TensorSpec self = in.tensor(0);
   std::vector<int64_t> sizes(self.rank(), 1);
   sizes[dim] = self.sizes[dim];
   const at::Tensor positions = at::arange(sizes[dim], self.dtype).view(sizes);
   std::copy(self.sizes.begin() + 2, self.sizes.end(), sizes.begin() + 2);
-  torch::jit::Stack stack{positions.expand(sizes).contiguous()};
+  if (layout == at::MemoryFormat::ChannelsLast) sizes[1] = kChannelsForOwnKernel;
+  torch::jit::Stack stack{positions.expand(sizes).contiguous(layout)};
   for (size_t i = 1; i < in.node().inputs().size(); ++i) stack.push_back(in.constant(i));
   in.node().getOperation()(stack);
   const at::Tensor result = stack.front().toTensor();
   return result.as_strided({result.size(dim)}, {result.stride(dim)}).contiguous();
 }
 
-/// The same for linear interpolation, free of the probe's rounding. The scale is the ratio of the sizes or
-/// the caller's factor, by rules that differ between the overloads, so the probe chooses.
+/// ATen has a second kernel for images with channels last, and at some scales that picks other pixels.
+at::Tensor nearestSources(In in, int64_t dim) {
+  const at::Tensor sources = probeSources(in, dim);
+  shape::require(
+      in.tensor(0).rank() != 4 || sources.equal(probeSources(in, dim, at::MemoryFormat::ChannelsLast)),
+      "the result depends on which kernel ATen picks");
+  return sources.to(at::kLong);
+}
+
+/// These are free of the probe's rounding. The scale is the ratio of the sizes or the caller's factor, by
+/// rules that differ between the overloads, so the one closest to the probe wins.
 at::Tensor linearSources(In in, int64_t dim) {
   const at::Tensor probed = probeSources(in, dim);
   const auto from = static_cast<double>(in.tensor(0).sizes[dim]);
@@ -101,13 +112,16 @@ at::Tensor linearSources(In in, int64_t dim) {
     if (option.isDoubleList()) scales.push_back(1 / option.toDoubleList().get(dim - 2));
   }
   const double half = alignsCorners ? 0 : 0.5;
-  for (const double scale : scales) {
+  const std::vector<at::Tensor> candidates = c10::fmap(scales, [&](double scale) {
     const double rounded = probed.scalar_type() == at::kFloat ? static_cast<float>(scale) : scale;
-    const at::Tensor sources =
-        at::arange(to, at::kDouble).add(half).mul(rounded).sub(half).clamp_min(0).to(probed.scalar_type());
-    if (sources.clamp_max(from - 1).allclose(probed, 1e-6, 1e-5)) return sources;
-  }
-  throw Unsupported("the interpolation is not the usual one");
+    return at::arange(to, at::kDouble).add(half).mul(rounded).sub(half).clamp_min(0).to(probed.scalar_type());
+  });
+  at::Tensor sources = std::ranges::min(candidates, {}, [&](const at::Tensor& candidate) {
+    return candidate.clamp_max(from - 1).dist(probed, 1).item<double>();
+  });
+  shape::require(sources.clamp_max(from - 1).allclose(probed, 1e-6, 1e-5),
+                 "the interpolation is not the usual one");
+  return sources;
 }
 
 /// Interpolates along the dimensions from `dim` on, with the earlier ones at `sources`.
@@ -139,7 +153,7 @@ Tensor upsample(In in, bool isLinear) {
     shape::require(!isLinear || x.sizes()[dim] != in.result().sizes[dim],
                    "a size that stays is left to ATen");
     isLinear ? positions.push_back(linearSources(in, dim))
-             : void(sources[dim] = in.frozen(probeSources(in, dim).to(at::kLong)));
+             : void(sources[dim] = in.frozen(nearestSources(in, dim)));
   }
   return isLinear ? interpolate(in, positions, 2, {}) : resample(x, sources);
 }
