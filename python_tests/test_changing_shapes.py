@@ -134,3 +134,11 @@ def test_plans_share_packed_weights(plugin):
     events = profile.profiler.kineto_results.events()
     assert torchgraft.stats()["plans_compiled"] == 2
     assert sum(event.nbytes() == 300 * 640 * 4 for event in events) == 1
+
+
+def test_sizes_that_become_equal_turn_a_reshape_into_a_view(plugin):
+    compiled, eager = compile_formulas("(x * y).t().reshape(x.size(0), x.size(1)) + 1")
+    with runs_compiled():
+        for sizes in [(3, 4), (3, 4), (5, 6), (9, 8), (7, 7)]:
+            x = torch.randn(sizes)
+            assert_same(compiled(x, x), eager(x, x))

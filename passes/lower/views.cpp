@@ -31,7 +31,7 @@ Tensor reshapeTo(In in, const Sizes& sizes) {
     Size after = 1;
     for (const Size& size : sizes) {
       after *= size;
-      if (in.assumptions().exampleOf(after - before) == 0) kernel::requireEqual(before, after);
+      if (in.assumptions().isEqual(before, after)) kernel::requireEqual(before, after);
     }
   }
   return in.program().reshape(x, sizes);
