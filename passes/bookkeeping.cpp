@@ -13,9 +13,11 @@ bool isNamed(const Node& node, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, std::string_view(node.kind().toQualString())) > 0;
 }
 
+/// Not a list of lists: whoever gets a copy of such a constant could change the lists inside it.
 bool isPlainData(const c10::TypePtr& type) {
   switch (type->kind()) {
     case TypeKind::ListType:
+      return !holdsLists(type->containedType(0)) && isPlainData(type->containedType(0));
     case TypeKind::OptionalType: return isPlainData(type->containedType(0));
     case TypeKind::BoolType:
     case TypeKind::DeviceObjType:
@@ -28,6 +30,12 @@ bool isPlainData(const c10::TypePtr& type) {
   }
 }
 
+bool holds(const c10::TypePtr& type, TypeKind kind) {
+  const auto holdsIt = [&](const c10::TypePtr& inner) { return holds(inner, kind); };
+  return type->kind() == kind ||
+         (type->kind() != TypeKind::ClassType && std::ranges::any_of(type->containedTypes(), holdsIt));
+}
+
 bool takesTensor(const Node& node) {
   return !node.inputs().empty() && shape::isTensor(node.input(0));
 }
@@ -35,8 +43,11 @@ bool takesTensor(const Node& node) {
 }  // namespace
 
 bool holdsTensors(const c10::TypePtr& type) {
-  if (type->kind() == TypeKind::ClassType) return false;
-  return type->kind() == TypeKind::TensorType || std::ranges::any_of(type->containedTypes(), holdsTensors);
+  return holds(type, TypeKind::TensorType);
+}
+
+bool holdsLists(const c10::TypePtr& type) {
+  return holds(type, TypeKind::ListType);
 }
 
 bool isArithmetic(const Node& node) {

@@ -6,8 +6,9 @@
 
 namespace torchgraft::passes {
 
-/// Whether a type is, or can hold, a tensor.
+/// Whether a type is, or can hold, a tensor or a list.
 bool holdsTensors(const c10::TypePtr& type);
+bool holdsLists(const c10::TypePtr& type);
 
 /// A pure function of numbers, strings and lists of them.
 bool isArithmetic(const torch::jit::Node& node);
