@@ -34,6 +34,12 @@ bool takeOwnLists(Node* node) {
   return true;
 }
 
+/// Kernels run only where no gradient is wanted, so nothing that they compute requires one.
+void dropGradients(Node& node) {
+  for (Value* output : node.outputs())
+    output->setType(output->type()->expectRef<c10::TensorType>().withRequiresGrad(false));
+}
+
 /// Inserts a copy of the block's nodes before `place`, and returns the copies of its outputs.
 std::vector<Value*> copyBlock(Block& block, at::ArrayRef<Value*> inputs, Node* place) {
   std::unordered_map<Value*, Value*> copies;
@@ -81,7 +87,7 @@ class Evaluator {
     } else if (!takeOwnLists(node)) {
       require(++operators_ <= kMaxOperators, "the region has too many operators");
       const Aliasing aliasing = inferTypes(*node).front().aliasing;
-      if (aliasing == Aliasing::View) result_.views.insert(node);
+      aliasing == Aliasing::View ? void(result_.views.insert(node)) : dropGradients(*node);
       const bool stays = aliasing != Aliasing::SameTensor || shape::outOfPlaceKind(*node);
       if (!stays || !hasLowering(*node)) fixOptions(*node);
       if (stays) return true;
@@ -131,10 +137,9 @@ class Evaluator {
     if (name == "is_cpu") return tensor.device.is_cpu();
     if (name == "is_cuda") return tensor.device.is_cuda();
     if (name == "requires_grad") {
-      // Kernels run only where no gradient is wanted, so nothing that they compute requires one.
-      const Node* source = node.input()->node();
-      require(!result_.views.contains(source) || !tensor.requiresGrad, "requires_grad is read from a view");
-      return tensor.requiresGrad && (source->kind() == prim::Param || source->kind() == prim::Constant);
+      require(!result_.views.contains(node.input()->node()) || !tensor.requiresGrad,
+              "requires_grad is read from a view");
+      return tensor.requiresGrad;
     }
     torch::jit::Stack stack{shape::metaTensor(tensor)};
     if (node.inputs().size() == 2)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import torchgraft
-from python_tests.checks import assert_same, check_compiles_whole, runs_compiled, script, warm
+from python_tests.checks import assert_same, check_compiles_whole, runs_compiled, runs_original, script, warm
 
 SIZES = [1, 2, 3, 5, 8, 9, 16, 17, 31, 48, 64, 65, 100, 130, 257]
 
@@ -110,12 +110,21 @@ def test_sibling_layers_become_one_product(bias, monkeypatch, capfd):
 @pytest.mark.parametrize("columns", [1, 4])
 def test_a_parameter_times_a_batch_has_atens_strides(sizes, columns, plugin):
     def f(w, x):
-        return w @ (x * 2)
+        return w @ (x * 2), (w * 2) @ x
 
     w, x = whole_numbers(*sizes).requires_grad_(), whole_numbers(2, 3, columns)
     with torch.no_grad(), runs_compiled():
-        got, want = warm(script(f), w, x)(w, x), f(w, x)
-    assert (got.tolist(), got.stride()) == (want.tolist(), want.stride())
+        for got, want in zip(warm(script(f), w, x)(w, x), f(w, x), strict=True):
+            assert (got.tolist(), got.stride()) == (want.tolist(), want.stride())
+
+
+def test_a_view_that_was_made_to_require_gradients_runs_the_original(plugin):
+    def f(w, x):
+        return w @ (x * 2)
+
+    w, x = whole_numbers(2, 1, 3)[:1].requires_grad_(), whole_numbers(2, 3, 4)
+    with torch.no_grad(), runs_original():
+        assert warm(script(f), w, x)(w, x).stride() == f(w, x).stride()
 
 
 def test_addmm_bmm_and_products_of_products(plugin):

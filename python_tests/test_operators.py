@@ -1,7 +1,10 @@
 """The composite operators against eager. Each line must become a single region."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from python_tests.checks import assert_same, compile_formulas, last_operators, runs_compiled, warm
 
@@ -94,6 +97,33 @@ def test_long_causal_attention_stays_with_aten(plugin):
     with runs_compiled():
         assert_same(warm(compiled, x, x)(x, x), eager(x, x))
     assert "scaled_dot_product_attention" in last_operators()
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "F.instance_norm(x * 0 + 1, eps=0.0)",
+        "torch.addmm(x[0, 0, 0, :1], x[0, 0, :, :0], y[0, 0, :0], alpha=float('inf'))",
+        "F.scaled_dot_product_attention(x, y, y, is_causal=True, scale=0.0)",
+        "F.scaled_dot_product_attention(x, y, y, is_causal=True, scale=-0.5)",
+    ],
+)
+def test_options_for_which_aten_departs_from_the_formula(formula, plugin):
+    compiled, eager = compile_formulas(f"{formula}; x * y + 1")
+    x, y = torch.randn(2, 2, 4, 8), torch.randn(2, 2, 4, 8)
+    with runs_compiled():
+        assert_same(warm(compiled, x, y)(x, y), eager(x, y))
+
+
+@pytest.mark.parametrize("cause", ["a switch", "a parameter"])
+def test_attention_has_the_strides_of_the_kernel_that_aten_picks(cause, plugin):
+    compiled, eager = compile_formulas("F.scaled_dot_product_attention(x, x, x, y)")
+    x, y = torch.randn(2, 5, 3, 8).transpose(1, 2), torch.randn(5, 5)
+    with torch.no_grad(), runs_compiled():
+        assert_same(warm(compiled, x, y)(x, y), eager(x, y))
+        y.requires_grad_(cause == "a parameter")
+        with sdpa_kernel(SDPBackend.MATH) if cause == "a switch" else nullcontext():
+            assert_same(compiled(x, y), eager(x, y))
 
 
 def test_long_sums_are_accurate(every_isa):

@@ -28,6 +28,8 @@ enum Tag : int8_t {
 
 bool describeTensor(const at::Tensor& tensor, Signature& signature) {
   if (!shape::isPlain(tensor) || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return false;
+  // Views of this one would require no gradient, and ATen picks kernels by that.
+  if (tensor.requires_grad() && tensor.is_view() && !tensor._base().requires_grad()) return false;
   signature.append({static_cast<int64_t>(tensor.scalar_type()), tensor.dim(),
                     static_cast<int64_t>(tensor.requires_grad())});
   signature.append(tensor.sizes().begin(), tensor.sizes().end());
@@ -74,8 +76,12 @@ bool describeValue(const c10::IValue& input, bool takesRunTimeNumber, Signature&
 
 /// The global settings that decide the types of results.
 int64_t processState() {
-  return 2 * static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) +
-         (at::globalContext().userEnabledMkldnn() ? 1 : 0);
+  const at::Context& context = at::globalContext();
+  auto state = static_cast<int64_t>(c10::get_default_dtype_as_scalartype());
+  for (const bool isOn :
+       {context.userEnabledMkldnn(), context.userEnabledFlashSDP(), context.userEnabledMathSDP()})
+    state = 2 * state + (isOn ? 1 : 0);
+  return state;
 }
 
 }  // namespace

@@ -19,7 +19,10 @@ at::Tensor zerosOf(const TensorSpec& spec) {
   require(spec.device.is_cpu(), "the operator is compiled only for the CPU");
   void* const memory = std::calloc(metaTensor(spec).storage().nbytes() + 1, 1);
   if (memory == nullptr) throw std::bad_alloc();
-  return at::from_blob(memory, spec.sizes, spec.strides, [](void* block) { std::free(block); }, spec.dtype);
+  // Even where no gradient is wanted, ATen picks other kernels for a parameter.
+  return at::from_blob(
+             memory, spec.sizes, spec.strides, [](void* block) { std::free(block); }, spec.dtype)
+      .set_requires_grad(spec.requiresGrad);
 }
 
 c10::IValue sampleOf(const Value* value, bool& requiresGrad) {

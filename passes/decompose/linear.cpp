@@ -5,12 +5,14 @@
 namespace torchgraft::passes {
 namespace {
 
-/// addmm skips a term whose factor is zero, NaN and all. So the rule must know which are.
+/// addmm skips a term whose factor is zero, NaN and all. So the rule must know which are. It also skips an
+/// empty product, which a factor that is not finite would turn into NaN.
 Condition hasFactors(bool isBetaZero) {
   return [isBetaZero](const Match& match) {
     const auto beta = torch::jit::toIValue(match["beta"]);
     const auto alpha = torch::jit::toIValue(match["alpha"]);
-    return beta && alpha && beta->toScalar().equal(0) == isBetaZero && !alpha->toScalar().equal(0);
+    return beta && alpha && beta->toScalar().equal(0) == isBetaZero && !alpha->toScalar().equal(0) &&
+           std::isfinite(std::abs(alpha->toScalar().toComplexDouble()));
   };
 }
 
