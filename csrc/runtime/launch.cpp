@@ -19,7 +19,7 @@ class Scratch {
  public:
   void* reserve(int64_t bytes) {
     if (bytes > bytes_) {
-      memory_ = c10::GetDefaultCPUAllocator()->allocate(bytes);
+      memory_ = c10::GetCPUAllocator()->allocate(bytes);
       bytes_ = bytes;
     }
     return memory_.get();

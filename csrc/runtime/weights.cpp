@@ -18,7 +18,7 @@ void* PackedWeights::get(const at::Tensor& weight, const kernel::Packing& packin
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[{weight.unsafeGetTensorImpl(), packing}];
   if (!entry.packed) {
-    c10::DataPtr packed = c10::GetDefaultCPUAllocator()->allocate(packing.bytes());
+    c10::DataPtr packed = c10::GetCPUAllocator()->allocate(packing.bytes());
     packing.pack(weight.const_data_ptr(), packed.get());
     entry = {weight, std::move(packed)};
   }
