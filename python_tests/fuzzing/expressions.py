@@ -33,6 +33,16 @@ POINTWISE = [
     {x}.to({dtype()}); {x}.to({dtype()}); {x}.type_as({y()}); {x}.clone(); {x}.contiguous(); {x}.contiguous(memory_format=torch.channels_last); {x}.tril({small()}); {x}.triu({small()})
     F.dropout({x}, 0.5, {pick(False, False, True)}); F.alpha_dropout({x}); torch.feature_dropout({x}, 0.5, False); F.feature_alpha_dropout({x})
     torch.broadcast_tensors({x}, {y()})[0] + 1; {x} + torch.rand({x}.shape); {x}.cumsum({dim()})
+    torch.where({x} > 0, {number()}, {number()}); torch.where({x} > 0, {x}, {number()}); torch.rsub({x}, {y()}, alpha={number()})
+    torch.add({x}, {number()}, {number()}); {number()} - {x}; {number()} / {x}; {x} & {small()}; {x} | {small()}; torch.fmod({x}, {number()})
+    torch.div({x}, {number()}, rounding_mode={pick("'floor'", "'trunc'", None)}); {x} <= {number()}; {x} * flag
+    {x}.masked_fill({x} > 0, True); {x} == True; F.elu({x} * 1, 0.5, True); F.leaky_relu({x} * 1, {real()}, True)
+    F.dropout({x} * 1, 0.5, False, True); torch._C._nn.elu({x}, {real()}, {real()}, {real()}); F.softplus({x}, {real()}, {real()})
+    torch._C._nn.hardtanh({x}, {number()}, {number()}); F.celu({x}, {real()}); F.hardshrink({x}, {real()}); F.softshrink({x}, {real()})
+    F.prelu({x}, {new("1,")}); {x}.to({y()}); {x}.to({dtype()}, copy=True); {x}.to('cpu', {dtype()}); {x}.float()
+    {x}.to({dtype()}, memory_format=torch.channels_last); {x}.clone(memory_format=torch.contiguous_format)
+    {x}.clamp({x}.size(0) - 3, {x}.size(-1)); {x}.tril({x}.size(-1) - {x}.size(-2)); {x} % {x}.size(-1)
+    {x} * ({x}.size(0) % 3 - {x}.size(-1) // -2); {x} / {x}.size(-1) ** 0.5; torch.add({x}, {x}, alpha={x}.size(0) - 1)
     """),
 ]
 
@@ -44,6 +54,7 @@ VIEWS = family("""
     {x}.unflatten({dim()}, [-1, {size()}]); {x}.view_as({y()}); {x}.reshape_as({y()}); {x}.detach()
     {x}.chunk({size()}, {dim()})[{pick(0, -1)}]; {x}.split({size()}, {dim()})[{pick(0, -1)}]; {x}.unbind({dim()})[{pick(0, -1)}]
     {x}[:{x}.size(0) // 2]; torch.split_with_sizes({x}, [1, {x}.size(0) - 1])[{pick(0, 1)}]
+    {x}.squeeze({dims()}); {x}.flatten({dim()}, {dim()}); {x}[-{x}.size(-1):]; {x}[{x}.size(-1) - 2]
 """)
 
 WRITES = [
@@ -53,6 +64,12 @@ WRITES = [
     *family(
         "{x}.masked_fill_({y()} > 0, {number()}); F.hardswish({x}, inplace=True); {x}[0].add_(1); {x}.unsqueeze_(0)"
     ),
+    *each("{x}.clone().NAME_()", "square sign logical_not"),
+    *each("{x}.clone().NAME_({y()})", "lt logical_and bitwise_and remainder floor_divide clamp_min"),
+    *family("""
+    ({x} * 1).clamp_({number()}, {number()}); {x}.clone().clamp_({y()}, None); {x}.clone().eq_({number()})
+    {x}.clone().pow_({pick(0, 2, 0.5)}); {x}.clone().addcmul_({y()}, {y()})
+    """),
 ]
 
 REDUCTIONS = [
@@ -76,6 +93,13 @@ REDUCTIONS = [
     torch._softmax({x}, {dim()}, False); torch._log_softmax({x}, {dim()}, False)
     {x}.var({dims()}, correction={pick(0, 2, 0.5)}); {x}.softmax({dim()}, torch.float64); torch.frobenius_norm({x}, {dims()[:2]})
     F.layer_norm({x}, {x}.shape[-2:], {maybe(new("x.shape[-2:]"))}); F.instance_norm({x}, None, None, {finite("x.shape[1:2]")}, {new("x.shape[1:2]")})
+    {x}.sum(None, True); torch.sum({x}, [], {flag()}); {x}.amax(); {x}.mean(None, {flag()})
+    {x}.var(None, correction={pick(-1, 1, 0)}, keepdim={flag()}); {x}.std(False); {x}.sum(dtype={dtype()})
+    torch.linalg.vector_norm({x}, {pick(1, 2, "inf")}, None, {flag()}); torch.norm({x}); torch.norm({x}, {pick(1, 2)}, {dims()}, True)
+    {x}.log_softmax({dim()}, {dtype()}); {x}.any({dim()}, True); {x}.mean({dims()}, dtype={dtype()})
+    F.instance_norm({x}, {new("x.shape[1:2]")}, {new("x.shape[1:2]")}.abs(), None, None, False)
+    torch.rms_norm({x}, {x}.shape[-2:], None, 0.1); F.mse_loss({x}, {y()})
+    F.binary_cross_entropy_with_logits({x}, {new("x.shape")}, {new("x.shape[-1:]")})
     """),
 ]
 
@@ -93,6 +117,14 @@ PRODUCTS = family("""
     torch._transformer_encoder_layer_fwd({x}, {x}.size(2), {size()}, {several("3 * e, e", "3 * e,", "e, e", "e,")}, {flag()}, {flag()}, 1e-5, {several(*["e,"] * 4, "n, e", "n,", "e, n", "e,")})
     torch.gru_cell({x}, {new("x.shape[0], m")}, {new("3 * m, x.shape[1]")}, {new("3 * m, m")}, {maybe(new("3 * m,"))}, {maybe(new("3 * m,"))})
     torch.lstm_cell({x}, [{new("x.shape[0], m")}, {new("x.shape[0], m")}], {new("4 * m, x.shape[1]")}, {new("4 * m, m")}, {maybe(new("4 * m,"))})[{pick(0, 1)}]
+    torch.einsum('ab,cd->dbac', [{x}, {y()}]); torch.einsum('bA,bc', [{x}, {y()}]); torch.einsum('...a,...a->', [{x}, {x}])
+    torch.einsum('abc,abc->b', [{x}, {y()}]); torch.einsum('a...,...->...a', [{x}, {y()}]); torch.einsum('abc,d->a', [{x}, {new("n,")}])
+    F.linear({x}, {new("x.shape[-1:]")}); F.linear({x}, {new("n, x.shape[-1]")}, {new("")}); {new("x.shape[-2:-1]")} @ {x}
+    {new("m, 1, n, x.shape[-2]")} @ {x}; {new("1, n, x.shape[-2]")} @ {x}
+    F.scaled_dot_product_attention({x}, {x}, {x}, {new("x.shape[0], 1, 1, x.shape[-2]")}{pick("", " > 0")})
+    F.scaled_dot_product_attention({x}, {x}[:, ::2], {x}[:, ::2], enable_gqa=True); F.scaled_dot_product_attention({x}, {x}[:1], {x}[:1])
+    torch._native_multi_head_attention({x}, {x} * 2, {x} + 1, {x}.size(2), {size()}, {several("3 * e, e", "3 * e,", "e, e", "e,")}, {new("x.shape[:2]")} > 1, True, {flag()}, {pick(0, 1)})[{pick(0, 1)}]
+    torch._transformer_encoder_layer_fwd({x}, {x}.size(2), {size()}, {several("3 * e, e", "3 * e,", "e, e", "e,")}, {flag()}, {flag()}, 1e-5, {several(*["e,"] * 4, "n, e", "n,", "e, n", "e,")}, {new("x.shape[1], x.shape[1]")} > 1, {pick(0, 1)})
 """)
 
 WINDOWS = [
@@ -119,6 +151,13 @@ WINDOWS = [
     F.interpolate({x}, {window(2, 3)}, mode='bilinear', align_corners={flag()}); F.interpolate({x}, {size() * 3})
     F.pad({x}, [{size()}, {size() - 1}], {pick(*map(repr, ['reflect', 'replicate', 'circular']))})
     F.interpolate({x}, scale_factor={pick(2.0, 1.5, 0.5)}, mode={pick(*map(repr, ['nearest', 'linear', 'bilinear']))})
+    F.conv2d({x}, {finite("2 * x.shape[1], 1, m, 5")}, None, 1, 'same', {size()}, {x}.size(1))
+    F.conv1d({x}, {finite("3 * m, x.shape[1] // 3, 7")}, {new("3 * m,")}, {size()}, {pick(0, 3, 9)}, {size()}, 3)
+    F.conv2d({x}, {finite("n, x.shape[1], 1, m")}, None, {size()}, 'valid'); F.max_pool2d({x}, {size()})
+    F.avg_pool2d({x}, 5, {size()}, 2, True, {flag()}, {maybe(size())})
+    F.interpolate({x}, scale_factor={pick(1.1, 2.1, 0.7)}, mode={pick("'nearest'", "'nearest-exact'", "'trilinear'", "'bilinear'")}, recompute_scale_factor={pick(True, None)})
+    F.pad({x}, {window(4, 0)}, 'circular'); F.pad({x}, {window(6, 0)}, {pick("'reflect'", "'replicate'")})
+    F.pad({x}, [{small()}, {small()}, {small()}, {small()}])
     """),
 ]
 
@@ -133,6 +172,10 @@ STRUCTURE = family("""
     {x}[{index("m,")}]; {x}[:, -{index("m,")}]; {x}[{index("m, 1")}, :, {index("3,")}]
     F.embedding_bag({index("m, 3")}, {x}, mode={pick("'sum'", "'mean'")}); F.embedding_bag({index("5,")}, {x}, torch.arange(0, 5, 2))
     F.embedding_bag({index("5,")}, {x}, torch.tensor([0, 2, 2, 5]), mode='sum', per_sample_weights={maybe(new("5,"))}, include_last_offset={flag()})
+    torch.zeros_like({x}, memory_format=torch.channels_last); torch.full([2], {number()}, dtype={dtype()}); {x}.repeat([2] + {repeats()})
+    torch.arange({x}.size(-1), dtype={dtype()}); torch.arange({x}.size(0), {small()}, -1); torch.arange(1, {x}.size(-1), 3)
+    torch.full([2], {x}.size(-1)); F.pad({x}, [0, {x}.size(-1) % 3]); {x}[:, {index("m,")}, {index("m,")}]
+    {x}[{index("m, 1")}, {index("3,")}]; {x}[:, {index("")}]; {x}[:, {index("m,")}, :, {index("1,")}]
 """)
 
 FAMILIES = [POINTWISE] * 7 + [VIEWS] * 3 + [REDUCTIONS, PRODUCTS, STRUCTURE] * 2 + [WRITES, WINDOWS]

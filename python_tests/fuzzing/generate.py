@@ -27,7 +27,7 @@ SIZES = [
     300,
 ]
 DTYPES = [torch.float32] * 10 + [torch.float64] * 2 + [torch.int64] * 2 + [torch.int32, torch.bool]
-MODES = ["script"] * 16 + ["trace"] * 3 + ["gradients"]
+MODES = ["script"] * 14 + ["trace"] * 3 + ["no_grad"] * 2 + ["gradients"]
 REALS = [0.0, 1.0, -1.0, 0.5, 2.0, -0.25, 3.7, 0.001]
 CONDITIONS = [
     "flag",
@@ -177,12 +177,13 @@ class Generator:
         ]
         if not symbolic:
             return program
-        stray = self.rng.choice(symbolic)
+        stray, dim = self.rng.choice(symbolic)
+        shape = list(stray.shapes[1])
+        # Or it equals another size by chance. The bound keeps the results small.
+        others = [size for size in shape if size != shape[dim] and size <= 4 * shape[dim]]
+        shape[dim] = self.rng.choice(others) if others and self.rng.random() < 0.4 else shape[dim] + 1
         inputs = tuple(
-            replace(
-                one,
-                shapes=(*one.shapes, tuple(n + ((one, dim) == stray) for dim, n in enumerate(one.shapes[1]))),
-            )
+            replace(one, shapes=(*one.shapes, tuple(shape) if one is stray else one.shapes[1]))
             for one in program.inputs
         )
         return replace(program, inputs=inputs, numbers=(*self.numbers, self.numbers[1]))

@@ -27,7 +27,15 @@ class Outcome:
 
 
 def gradients(outputs, inputs):
-    sums = [one.sum() for one in outputs if one.requires_grad]
+    """For random cotangents. Ones would hide a permutation, and give zero for a softmax."""
+    if not torch.is_grad_enabled():
+        return []
+    rng = np.random.default_rng(0)
+    sums = [
+        (one * torch.from_numpy(rng.standard_normal(one.shape, np.float32))).sum()
+        for one in outputs
+        if one.requires_grad
+    ]
     leaves = [one for one in inputs if one.requires_grad]
     return torch.autograd.grad(sums, leaves, materialize_grads=True) if sums else []
 
@@ -148,8 +156,7 @@ def references(program, plain, call):
         yield plain, observe(plain, program.arguments(variants[-1]), plain_kernels)
 
 
-def judge(program, fuser="auto"):
-    """The first difference, or None."""
+def first_difference(program, fuser):
     function, plain = program.function(), unoptimized(program)
     with torchgraft.enabled(fuser=fuser, strict=True):
         outcomes = [observe(function, program.arguments(variant)) for variant in calls_of(program)]
@@ -157,6 +164,12 @@ def judge(program, fuser="auto"):
         for reference, want in references(program, plain, call):
             if not (found := difference(program, reference, variant, outcomes[call], want)):
                 break
-        if found and want.facts["error"] != LOST_VARIABLE:
+        if found and not outcomes[call].facts["error"] == want.facts["error"] == LOST_VARIABLE:
             return f"{found} (variant {variant})"
     return None
+
+
+def judge(program, fuser="auto"):
+    """The first difference, or None."""
+    with torch.set_grad_enabled(program.mode != "no_grad"):
+        return first_difference(program, fuser)

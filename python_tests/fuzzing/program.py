@@ -19,7 +19,7 @@ class Box:
 
 SCOPE = {"torch": torch, "F": torch.nn.functional, "inf": torch.inf, "Box": Box, "ValueError": ValueError}
 ERRORS = (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError, torch.jit.Error)
-LAYOUTS = ["dense"] * 6 + ["permuted", "permuted", "gaps", "offset", "expanded"]
+LAYOUTS = ["dense"] * 6 + ["permuted", "permuted", "channels_last", "gaps", "offset", "expanded"]
 INF, NAN = float("inf"), float("nan")
 SPECIAL_FLOATS = [
     0.0,
@@ -78,8 +78,10 @@ class Input:
     def make(self, variant, seed):
         shape, rng = self.shapes[variant], random.Random(f"{seed} {self.name}")
         order = rng.sample(range(len(shape)), len(shape)) if self.layout == "permuted" else range(len(shape))
+        if self.layout == "channels_last":
+            order = [*order[:1], *order[2:], *order[1:2]]
         stored, cut = [shape[dim] for dim in order], [slice(None)] * len(shape)
-        if shape and self.layout not in ("dense", "permuted"):
+        if shape and self.layout in ("gaps", "offset", "expanded"):
             dim = rng.randrange(len(shape))
             stored[dim], cut[dim] = {
                 "gaps": (2 * shape[dim], slice(None, None, 2)),
@@ -101,7 +103,8 @@ class Program:
     statements: tuple[str, ...]
     outputs: tuple[str, ...]
     mode: str = "script"
-    """Or "trace", or "gradients", which scripts it and has the first input require them."""
+    """Or "trace". Or "gradients", in which the first input requires them. Or "no_grad", in which the others
+    do, like the parameters of a model that is served unfrozen."""
 
     def source(self):
         parameters = ", ".join([*(one.name for one in self.inputs), "k: int", "s: float", "flag: bool"])
@@ -118,8 +121,10 @@ class Program:
                 if is_plain
                 else eval(one.alias, {}, tensors)
             )
-        if self.mode == "gradients" and "a0" in tensors and tensors["a0"].is_floating_point():
-            tensors["a0"].requires_grad_()
+        for one in self.inputs:
+            is_leaf = self.mode == ("gradients" if one.name == "a0" else "no_grad") and one.alias is None
+            if is_leaf and tensors[one.name].is_floating_point():
+                tensors[one.name].requires_grad_()
         return [*tensors.values(), *self.numbers[variant]]
 
     def _traced_graph(self):

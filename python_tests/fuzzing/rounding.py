@@ -13,9 +13,10 @@ SPREADS = 4
 EXACT = set(
     """
     _to_copy abs all any bernoulli cat ceil clone constant_pad_nd copy embedding empty_like eq fill floor
-    frac full full_like gather ge gt index index_select le lt masked_fill ne neg new_full new_ones new_zeros
-    ones ones_like rand reflection_pad1d repeat replication_pad1d round scalar_tensor sign stack tril triu
-    trunc _unsafe_view unsqueeze upsample_nearest1d upsample_nearest2d where zero zeros zeros_like
+    frac full full_like gather ge gt hardshrink index index_select le lt masked_fill ne neg new_full new_ones
+    new_zeros ones ones_like rand reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d
+    replication_pad2d replication_pad3d round scalar_tensor sign stack threshold tril triu trunc _unsafe_view
+    unsqueeze upsample_nearest1d upsample_nearest2d where zero zeros zeros_like
     """.split()
 )
 # These are exact too, except that ATen's vector and scalar loops choose differently between 0 and -0.
@@ -35,6 +36,9 @@ UNSIGNED_ZEROS = set(
     upsample_bilinear2d upsample_linear1d
     """.split()
 )
+CORRECTLY_ROUNDED = {"add", "sub", "rsub", "mul", "div", "sqrt"}
+# These have no intermediate that could overflow.
+ELEMENTARY = CORRECTLY_ROUNDED | set("cos erf exp expm1 log log1p reciprocal rsqrt sin tanh".split())
 SUMS_OF_PRODUCTS = {"addmm", "addmv", "baddbmm", "bmm", "convolution", "_convolution", "dot", "mm", "mv"}
 # Inside these, terms as large as the first operand cancel.
 CANCELLING = {"gelu", "binary_cross_entropy_with_logits"}
@@ -65,6 +69,7 @@ class Jitter(TorchDispatchMode):
         self.overflows = seed % 5 == 4
         self.relays_out, self.widens, self.cancels = seed % 2 == 0, seed % 8 == 5, seed % 4 == 3
         self.zero = [None, 0.0, -0.0][seed % 3]
+        self.has_rounded = False
 
     def noise(self, like):
         return torch.randint(-ULPS, ULPS + 1, like.shape, generator=self.generator, dtype=like.dtype)
@@ -75,9 +80,23 @@ class Jitter(TorchDispatchMode):
         limits = torch.finfo(value.dtype)
         scale = (value if scale is None else scale).abs().nan_to_num(0, 0)
         step = scale.clamp_min(limits.tiny) * limits.eps
-        value = torch.where(scale.bool(), value + step * self.noise(value), value)
-        # Near the end of the range, the order of two steps decides whether one overflows.
-        return value * 64 / 64 if self.overflows else value
+        return torch.where(scale.bool(), value + step * self.noise(value), value)
+
+    def overflowed(self, name, value):
+        """Near the end of the range, the order of two steps decides whether one overflows."""
+        may_overflow = self.overflows and not self.widens and name not in ELEMENTARY and is_float(value)
+        return value * 64 / 64 if may_overflow else value
+
+    def is_exact(self, name, func, args, result):
+        """Where a correctly rounded operator had nothing to round, so that no other result is right."""
+        # A fused add sees a product before its rounding, which leaves a remainder even in `y - y`.
+        if result.dtype != torch.float32 or (self.has_rounded and name in ("add", "sub", "rsub")):
+            return torch.tensor(False)
+        wide = func(*(one.to(torch.float64, copy=True) if torch.is_tensor(one) else one for one in args))
+        exact = (result == wide) | wide.isnan()
+        if name == "div":  # It may be a product with the reciprocal.
+            exact &= (result == args[0] * torch.as_tensor(args[1]).float().reciprocal()) | wide.isnan()
+        return exact
 
     def error_scale(self, name, operand, result):
         """What an operator's own error is relative to."""
@@ -88,13 +107,13 @@ class Jitter(TorchDispatchMode):
         terms = operand.numel() / max(result.numel(), 1) if torch.is_tensor(operand) else 1
         return result * max(1, terms**0.5 / ULPS)
 
-    def rerun(self, func, args, kwargs, result):
+    def rerun(self, name, func, args, kwargs, result):
         """On moved operands. Another layout leads ATen to another of its kernels."""
         if torch.is_tensor(args[0]):
             args = [args[0].to(result.dtype), *args[1:]]
         args = [one.contiguous() if self.relays_out and is_float(one) else one for one in args]
         args = [one.double() if self.widens and is_float(one) else self.moved(one) for one in args]
-        again = func(*args, **kwargs)
+        again = func(*(self.overflowed(name, one) for one in args), **kwargs)
         again = (again[0] if isinstance(again, tuple) else again).to(result.dtype)
         # What the noise moves by more than its size could have come out as zero.
         return torch.where((again - result).abs() > result.abs(), 0, again) if self.cancels else again
@@ -110,8 +129,13 @@ class Jitter(TorchDispatchMode):
         if not is_float(first):
             return result
         if name not in CHOOSING:
-            again = self.rerun(func, operands, kwargs, first)
-            first.copy_(self.moved(again, self.error_scale(name, args[0], again)))
+            is_one_step = name in CORRECTLY_ROUNDED and len(args) <= 2 and not kwargs
+            exact = self.is_exact(name, func, operands, first) if is_one_step else torch.tensor(False)
+            if not exact.all():
+                self.has_rounded = True
+                again = self.rerun(name, func, operands, kwargs, first)
+                again = self.overflowed(name, self.moved(again, self.error_scale(name, args[0], again)))
+                first.copy_(torch.where(exact, first, again))
         if name in SUMS_OF_PRODUCTS and self.overflows:  # Two subtotals may be infinities of opposite signs.
             first.masked_fill_(sums_of_magnitudes(func, args, kwargs).isinf(), torch.nan)
         if name in SUMS_OF_PRODUCTS and (repeats := sorted(map(repeats_of, filter(is_float, args)))[-2]) > 1:
@@ -139,12 +163,21 @@ def same_elements(got, want):
 def unexplained(got, want, witnesses):
     """The elements of `got` that differ from `want` by more than other correct evaluations suggest."""
     others = np.stack([want, *(one.astype(want.dtype) for one in witnesses)])
-    values = others.astype(float)
+    if want.dtype.kind != "f":
+        return (got < others.min(0)) | (got > others.max(0))
+    values, limits = others.astype(float), np.finfo(want.dtype)
     finite = np.isfinite(values)
     low, high = values.min(0, where=finite, initial=np.inf), values.max(0, where=finite, initial=-np.inf)
-    floor = np.finfo(want.dtype).tiny if want.dtype.kind == "f" else 0
-    reach = SPREADS * (high - low + floor)
-    is_near = (high > low) & (got >= low - reach) & (got <= high + reach)
-    # Where evaluations disagree on an overflow or a NaN, any result is as good as theirs.
-    is_unsettled = ~finite.all(0) & ~np.isclose(values, values[0], 0, 0, equal_nan=True).all(0)
-    return ~(same_elements(got, others).any(0) | is_near | is_unsettled)
+    size = np.maximum(abs(low), abs(high))
+    kinds = [one.any(0) for one in (finite, np.isnan(values), values == np.inf, values == -np.inf)]
+    has_finite, has_nan, has_inf, has_minus_inf = kinds
+    is_unsettled = sum(kinds) > 1
+    # Where some overflow, the finite ones may all be float64 evaluations, which show no spread.
+    width = high - low + np.where(is_unsettled, size * limits.eps**0.5, 0)
+    reach = SPREADS * (width + limits.smallest_subnormal)
+    is_near = (width > 0) & (got >= low - reach) & (got <= high + reach)
+    # What is `inf - inf` or `0 / 0` in one order may be either infinity in another, and the reverse.
+    is_plausible = is_unsettled & ~np.isfinite(got) & (has_nan | (has_inf & has_minus_inf))
+    # Next to a pole, as after a division by what cancels to zero, not even the magnitude is settled.
+    is_at_pole = is_unsettled & has_finite & (high - low > size / 2)
+    return ~(same_elements(got, others).any(0) | is_near | is_plausible | is_at_pole)
