@@ -247,7 +247,8 @@ class Generator:
                 if variant > 0 and may_raise:
                     continue
                 return False
-            is_small = scope[name].numel() <= MAX_ELEMENTS and scope[name].dim() <= 6
+            result = scope[name]
+            is_small = result is not None and result.numel() <= MAX_ELEMENTS and result.dim() <= 6
             if not is_small or any(tensor._version != version for tensor, version in constants):
                 return False
         self.statements.append(statement)

@@ -40,6 +40,7 @@ CORRECTLY_ROUNDED = {"add", "sub", "rsub", "mul", "div", "sqrt"}
 # These have no intermediate that could overflow.
 ELEMENTARY = CORRECTLY_ROUNDED | set("cos erf exp expm1 log log1p reciprocal rsqrt sin tanh".split())
 SUMS_OF_PRODUCTS = {"addmm", "addmv", "baddbmm", "bmm", "convolution", "_convolution", "dot", "mm", "mv"}
+NORMALIZATIONS = {"native_batch_norm", "native_group_norm", "native_layer_norm"}
 # Inside these, terms as large as the first operand cancel.
 CANCELLING = {"gelu", "binary_cross_entropy_with_logits"}
 
@@ -138,6 +139,8 @@ class Jitter(TorchDispatchMode):
                 first.copy_(torch.where(exact, first, again))
         if name in SUMS_OF_PRODUCTS and self.overflows:  # Two subtotals may be infinities of opposite signs.
             first.masked_fill_(sums_of_magnitudes(func, args, kwargs).isinf(), torch.nan)
+        if name in NORMALIZATIONS and self.overflows:  # A variance that overflows may be infinite, not NaN.
+            first.copy_(torch.where(first.isnan(), func(args[0] * 0, *args[1:], **kwargs)[0], first))
         if name in SUMS_OF_PRODUCTS and (repeats := sorted(map(repeats_of, filter(is_float, args)))[-2]) > 1:
             # Both factors repeat. Equal terms round alike, so that each may add half a ULP to the error.
             share = repeats / 2 / (2 * ULPS * SPREADS)
