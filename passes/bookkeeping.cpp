@@ -50,11 +50,21 @@ bool holdsLists(const c10::TypePtr& type) {
   return holds(type, TypeKind::ListType);
 }
 
+bool testsIdentity(const Node& node) {
+  return node.kind() == c10::aten::__is__ || node.kind() == c10::aten::__isnot__;
+}
+
 bool isArithmetic(const Node& node) {
   const auto isPlain = [](const Value* value) { return isPlainData(value->type()); };
   if (!std::ranges::all_of(node.inputs(), isPlain) || !std::ranges::all_of(node.outputs(), isPlain))
     return false;
   if (isNamed(node, {"prim::ListConstruct", "prim::ListUnpack", "aten::format"})) return true;
+  // A plan knows its operands by value, which does not say whether two lists or strings are one.
+  if (testsIdentity(node)) {
+    return std::ranges::any_of(node.inputs(), [](const Value* input) {
+      return input->mustBeNone() || input->type()->kind() == TypeKind::BoolType;
+    });
+  }
   // One without operands can only be reading some global state.
   const c10::FunctionSchema* schema = node.maybeSchema();
   return (node.kind().is_aten() || node.kind().is_prim()) && !node.inputs().empty() &&
@@ -76,7 +86,7 @@ bool isContainerOperation(const Node& node) {
     return true;
   if (isNamed(node, {"aten::len", "aten::__getitem__"}))
     return node.input(0)->type()->kind() == TypeKind::ListType;
-  if (isNamed(node, {"aten::__is__", "aten::__isnot__"}))
+  if (testsIdentity(node))
     return node.input(0)->mustBeNone() || node.input(1)->mustBeNone() || comparesTensors(node);
   return isNamed(
       node, {"prim::ListConstruct", "prim::ListUnpack", "prim::TupleConstruct", "prim::TupleUnpack",
@@ -87,7 +97,7 @@ bool comparesTensors(const Node& node) {
   const auto isTensor = [](const Value* value) {
     return value->type()->isSubtypeOf(*c10::OptionalType::ofTensor()) && !value->mustBeNone();
   };
-  return isNamed(node, {"aten::__is__", "aten::__isnot__"}) && std::ranges::all_of(node.inputs(), isTensor);
+  return testsIdentity(node) && std::ranges::all_of(node.inputs(), isTensor);
 }
 
 bool makesTensorOfNumber(const Node& node) {

@@ -10,6 +10,9 @@ namespace torchgraft::passes {
 bool holdsTensors(const c10::TypePtr& type);
 bool holdsLists(const c10::TypePtr& type);
 
+/// `is` or `is not`.
+bool testsIdentity(const torch::jit::Node& node);
+
 /// A pure function of numbers, strings and lists of them.
 bool isArithmetic(const torch::jit::Node& node);
 

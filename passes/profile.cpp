@@ -3,7 +3,15 @@
 #include <torch/csrc/jit/passes/tensorexpr_fuser.h>
 #include <torch/csrc/jit/runtime/profiling_record.h>
 
+#include "passes/bookkeeping.h"
+
 namespace torchgraft::passes {
+
+bool needsProfile(const torch::jit::Node& node) {
+  // A profiled `is None` no longer folds when PyTorch unrolls a loop. The dead branch then stays, and PyTorch
+  // makes an invalid constant of the None that it casts to a tensor.
+  return !node.kind().is_prim() && !testsIdentity(node);
+}
 
 void adoptProfiledTypes(std::shared_ptr<torch::jit::Graph> graph) {
   torch::jit::ProfilingRecord::removeProfileCounter(graph->block());

@@ -44,14 +44,15 @@ bool isExpectedToRun(Block& branch) {
          });
 }
 
-/// A plan hands out copies of lists. So it cannot stand for a node that passes on one which is written to.
+/// A plan hands out copies of lists. So it cannot stand for a node that passes on one which is written to,
+/// or kept for another method to write to.
 std::unordered_set<const Node*> carriersOfWrittenLists(Block& block) {
   const torch::jit::AliasDb aliases(block.owningGraph()->shared_from_this());
   const std::vector<Node*> nodes = rewrite::allNodes(block);
   std::vector<Value*> written;
   for (Node* node : nodes) {
     std::ranges::copy_if(node->inputs(), std::back_inserter(written), [&](Value* input) {
-      return input->type()->kind() == c10::TypeKind::ListType && aliases.hasWriters(input);
+      return holdsLists(input->type()) && (node->kind() == prim::SetAttr || aliases.hasWriters(input));
     });
   }
   std::unordered_set<const Node*> carriers;
@@ -200,7 +201,7 @@ std::vector<Run> findRuns(Block& block, const NodeFilter& accepts) {
   std::vector<Run> runs;
   const std::unordered_set<const Node*> carriers = carriersOfWrittenLists(block);
   const auto fits = [&](Node& node) {
-    return carriers.contains(&node) ? leaveOut(node, "its list is written to") : accepts(node);
+    return carriers.contains(&node) ? leaveOut(node, "its list may be written to") : accepts(node);
   };
   collectRuns(block, fits, steadiness, runs);
   return runs;

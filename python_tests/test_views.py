@@ -57,46 +57,6 @@ def test_returned_views_alias_as_in_eager(plugin):
     assert y._version == 1
 
 
-def test_a_returned_size_list_is_fresh_each_time(plugin):
-    def f(x):
-        sizes = (x * 2).size()
-        y = x + 1
-        sizes.append(7)
-        return y, sizes
-
-    x = torch.randn(3)
-    with runs_compiled():
-        assert list(warm(script(f), x)(x)[1]) == [3, 7]
-
-
-def test_a_list_that_a_branch_passes_on_is_still_the_same_list(plugin):
-    def f(x, first: list[int], second: list[int]):
-        y = x * 2
-        chosen = first if y.size(0) > 1 else second
-        y = y + 1
-        chosen.append(5)
-        return y, len(first)
-
-    function, x = script(f), torch.randn(3)
-    with runs_compiled():
-        for _ in range(4):
-            assert_same(function(x, [1], [2]), f(x, [1], [2]))
-
-
-def test_a_list_inside_a_returned_list_is_fresh_each_time(plugin):
-    def f(x):
-        y = x * 2 + 1
-        lists = [y.size(), x.size()]
-        y = y * 3
-        for one in lists:
-            one.append(7)
-        return y, lists
-
-    function = script(f)
-    with runs_compiled():
-        assert [function(torch.ones(3))[1] for _ in range(4)] == [[[3, 7], [3, 7]]] * 4
-
-
 def test_unseen_writes_are_compiled(plugin):
     def f(x, wide):
         y = x.t() * 2

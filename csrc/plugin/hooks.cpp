@@ -11,6 +11,7 @@
 #include "passes/instrument.h"
 #include "passes/partition.h"
 #include "passes/pipeline.h"
+#include "passes/profile.h"
 #include "passes/registered_rules.h"
 
 namespace torchgraft {
@@ -56,9 +57,8 @@ void overrideCpuFusion(bool isOverridden) {
 bool install() noexcept {
   torch::jit::registerPrePass(beforeFuser);
   torch::jit::registerPostPass(afterFuser);
-  // A type on every value tells the partitioner which branches ran.
   torch::jit::RegisterProfilingNode(
-      [](const torch::jit::Node* node) { return isEnabled() && !node->kind().is_prim(); });
+      [](const torch::jit::Node* node) { return isEnabled() && passes::needsProfile(*node); });
   try {
     if (runtime::isRequestedByEnvironment()) enable();
   } catch (const std::exception& error) {
