@@ -21,7 +21,7 @@ bool readsMode(const Node& node) {
 
 bool maySetState(const Node* node) {
   constexpr std::array kHarmless{prim::RaiseException, prim::Print, aten::format, aten::warn};
-  if (node->kind() == prim::SetAttr) return true;
+  if (node->kind() == prim::SetAttr || node->kind() == prim::awaitable_wait) return true;
   return node->hasSideEffects() && !readsMode(*node) && std::ranges::count(kHarmless, node->kind()) == 0;
 }
 

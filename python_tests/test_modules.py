@@ -206,3 +206,24 @@ def test_a_branch_that_was_not_profiled_may_change_a_list(plugin):
     with runs_compiled():
         compiled = warm(script(f), x, False)
     assert_same(compiled(x, True), f(x, True))
+
+
+def test_an_awaited_method_may_set_an_attribute(plugin):
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.count = 0
+
+        def bump(self, x):
+            self.count += 1
+            return x
+
+        def forward(self, x, waits: bool):
+            pending = torch.jit._awaitable(self.bump, x)
+            if waits:
+                x = torch.jit._awaitable_wait(pending) + self.count
+            return x
+
+    counter = torch.jit.script(Counter())
+    with runs_compiled():
+        assert [counter(torch.zeros(1), True).item() for _ in range(4)] == [1, 2, 3, 4]
