@@ -24,10 +24,27 @@ bool returnsOperand(const Node& node) {
   return node.kind() == c10::aten::type_as && typeOf(node, 0).scalarType() == typeOf(node, 1).scalarType();
 }
 
+/// A group would take its own copy of the constant's node, after which the write seems to have no reader.
+void hideWrittenConstants(torch::jit::Graph& graph) {
+  const rewrite::ConstantFilter isFrozen = rewrite::unwrittenConstants(graph.shared_from_this());
+  for (Node* node : rewrite::allNodes(*graph.block())) {
+    if (node->kind() != c10::prim::Constant || !node->output()->type()->cast<c10::TensorType>() ||
+        isFrozen(node->output()))
+      continue;
+    for (const auto& [user, position] : torch::jit::use_list(node->output()->uses())) {
+      if (user->maybeSchema() != nullptr && user->schema().is_mutable() && position == 0) continue;
+      const torch::jit::WithInsertPoint here(user);
+      user->replaceInput(position,
+                         graph.insert(c10::aten::alias, {node->output()})->setType(node->output()->type()));
+    }
+  }
+}
+
 }  // namespace
 
 void shieldFromNnc(torch::jit::Graph& graph) {
   if (!torch::jit::canFuseOnCPU()) return;
+  hideWrittenConstants(graph);
   for (Node* node : rewrite::allNodes(*graph.block())) {
     if (!(readsSizes(*node) || returnsOperand(*node)) || typeOf(*node, 0).device() != at::Device(at::kCPU))
       continue;

@@ -115,6 +115,22 @@ def test_a_constant_that_the_graph_writes_is_not_packed(plugin):
         assert_same(traced(x), x @ weight)
 
 
+@pytest.mark.parametrize("fuser", ["region", "nnc"])
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_a_constant_that_is_written_through_a_view_is_not_packed(is_captured, fuser):
+    weight, x = torch.zeros(32, 32), torch.ones(4, 32)
+    row = weight[0]
+
+    def f(x):
+        written = (row if is_captured else weight[0]).add_(1)
+        return (x @ weight).relu() + (written if is_captured else 1)
+
+    traced = torch.jit.trace(f, x, check_trace=False)
+    with torchgraft.enabled(fuser=fuser, strict=True), runs_compiled():
+        results = [traced(x)[0, 0].item() for _ in range(4)]
+    assert results == ([4, 6, 8, 10] if is_captured else [3, 4, 5, 6])
+
+
 def test_training_gives_the_same_gradients(plugin):
     model = nn.Sequential(nn.Linear(6, 9), nn.Sigmoid(), nn.Linear(9, 3), nn.Tanh())
     scripted = torch.jit.script(model)

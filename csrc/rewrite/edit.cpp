@@ -62,12 +62,16 @@ void replaceContents(Graph& graph, Graph& contents) {
 ConstantFilter unwrittenConstants(const std::shared_ptr<Graph>& graph) {
   const torch::jit::AliasDb aliases(graph);
   std::unordered_set<size_t> written;
+  c10::IValue::HashAliasedIValues memories;  // AliasDb does not know that two constants can share one.
   for (const Node* node : allNodes(*graph->block())) {
-    if (node->kind() == c10::prim::Constant && aliases.hasWriters(node->output()))
-      written.insert(node->output()->unique());
+    if (node->kind() != c10::prim::Constant || !aliases.hasWriters(node->output())) continue;
+    written.insert(node->output()->unique());
+    memories.insert(torch::jit::toIValue(node->output()).value_or(c10::IValue()));
   }
-  return
-      [written = std::move(written)](const Value* constant) { return !written.contains(constant->unique()); };
+  return [written = std::move(written), memories = std::move(memories)](const Value* constant) {
+    return !written.contains(constant->unique()) &&
+           !memories.contains(torch::jit::toIValue(constant).value_or(c10::IValue()));
+  };
 }
 
 Excerpt copyNodes(at::ArrayRef<Node*> nodes, const ConstantFilter& holdsConstant) {

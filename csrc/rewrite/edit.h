@@ -33,7 +33,7 @@ struct Excerpt {
 
 using ConstantFilter = std::function<bool(const torch::jit::Value*)>;
 
-/// Accepts the constants that nothing in `graph` writes to now, and any that are made later.
+/// Accepts the constants to whose memory nothing in `graph` writes now, and any that are made later.
 ConstantFilter unwrittenConstants(const std::shared_ptr<torch::jit::Graph>& graph);
 
 /// `nodes` come in graph order. Constants that the excerpt does not hold become inputs.
