@@ -8,6 +8,7 @@
 #include "passes/bookkeeping.h"
 #include "passes/containers.h"
 #include "passes/lower/lower.h"
+#include "passes/symbolic/options.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -89,29 +90,11 @@ class Evaluator {
       const Aliasing aliasing = inferTypes(*node).front().aliasing;
       aliasing == Aliasing::View ? void(result_.views.insert(node)) : dropGradients(*node);
       const bool stays = aliasing != Aliasing::SameTensor || shape::outOfPlaceKind(*node);
-      if (!stays || !hasLowering(*node)) fixOptions(*node);
+      if (!stays || !hasLowering(*node)) assumeOptionsAndChecks(*node, tracker_);
       if (stays) return true;
       rewrite::replaceNode(node, {node->input(0)});
     }
     return false;
-  }
-
-  /// Rules read the options of an operator as plain numbers, and some drop the checks that ATen makes.
-  void fixOptions(Node& node) {
-    const c10::FunctionSchema* schema = node.maybeSchema();
-    if (schema != nullptr && schema->argumentIndexWithName("normalized_shape"))
-      return equateLast(tracker_.sizesOf(node.input(0)), tracker_.numbersOf(node.input(1)));
-    tracker_.fixOperands(node);
-    if (node.kind() != c10::aten::addmm && node.kind() != c10::aten::baddbmm) return;
-    kernel::Sizes product = tracker_.sizesOf(node.input(1));
-    product.back() = tracker_.sizesOf(node.input(2)).back();
-    equateLast(product, tracker_.sizesOf(node.input(0)));
-  }
-
-  void equateLast(const kernel::Sizes& sizes, const kernel::Sizes& last) {
-    for (size_t i = 0; i < last.size(); ++i) {
-      if (last[i] != 1) tracker_.isEqual(last[i], sizes[sizes.size() - last.size() + i]);
-    }
   }
 
   /// The loop comes up again after the round's nodes, with one round less to go.

@@ -136,9 +136,67 @@ def test_plans_share_packed_weights(plugin):
     assert sum(event.nbytes() == 300 * 640 * 4 for event in events) == 1
 
 
-def test_sizes_that_become_equal_turn_a_reshape_into_a_view(plugin):
-    compiled, eager = compile_formulas("(x * y).t().reshape(x.size(0), x.size(1)) + 1")
+def heads(width):
+    return torch.randn(2, 5, 3, width).transpose(1, 2)
+
+
+@pytest.mark.parametrize(
+    ("formula", "make", "numbers"),
+    [
+        ("(x * 2).t().reshape(x.size(0), x.size(1)) + 1", lambda n: torch.randn(n, 7), (4, 5, 7)),
+        ("F.scaled_dot_product_attention(y, y, x)", heads, (4, 6, 8)),
+        ("F.scaled_dot_product_attention(y, y, x)", heads, (4, 8, 6)),
+        ("x * 2", lambda n: torch.randn(n + 7).unfold(0, 8, 1), (20, 30, 4)),
+        ("x[:, ::2].reshape(-1); x + 1", lambda n: torch.randn(3, n)[:, :5], (7, 8, 6)),
+    ],
+)
+def test_what_held_of_the_first_sizes_is_not_taken_for_granted(formula, make, numbers, plugin):
+    (compiled, eager), y = compile_formulas(formula), heads(8)
     with runs_compiled():
-        for sizes in [(3, 4), (3, 4), (5, 6), (9, 8), (7, 7)]:
-            x = torch.randn(sizes)
-            assert_same(compiled(x, x), eager(x, x))
+        for x in map(make, numbers):
+            assert_same(warm(compiled, x, y)(x, y), eager(x, y))
+
+
+@pytest.mark.parametrize(
+    ("formula", "make", "numbers", "message"),
+    [
+        (
+            "x[:, ::2].view(-1) + 1",
+            lambda n: torch.randn(3, n)[:, : 7 if n > 6 else 5],
+            (6, 8, 10),
+            "view size",
+        ),
+        ("F.avg_pool3d(x, 3, 1, 1)", lambda n: torch.randn(1, 2, n, 4, 4), (4, 5, 2), "smaller than kernel"),
+    ],
+)
+def test_what_aten_checks_is_checked_for_the_last_sizes_too(formula, make, numbers, message, plugin):
+    compiled, _ = compile_formulas(formula)
+    *good, bad = map(make, numbers)
+    with runs_compiled():
+        for x in good:
+            warm(compiled, x, x)
+    with pytest.raises(RuntimeError, match=message):
+        compiled(bad, bad)
+
+
+def test_the_states_of_an_lstm_cell_must_stay_alike(plugin):
+    def step(x, h, c, w_ih, w_hh):
+        return torch.lstm_cell(x, [h, c], w_ih, w_hh)[0]
+
+    def operands(h, c):
+        return [torch.ones(sizes) for sizes in [(2, 3), (2, h), (2, c), (4 * c, 3), (4 * c, h)]]
+
+    with runs_compiled():
+        function = warm(warm(script(step), *operands(3, 3)), *operands(4, 4))
+    with pytest.raises(RuntimeError, match="hidden_size"):
+        function(*operands(5, 4))
+
+
+def test_arithmetic_on_sizes_wraps_around(plugin):
+    compiled, _ = compile_formulas("x * ((x.size(0) * 6364136223846793005 + 1) % 7)")
+    with runs_compiled():
+        for n in (2, 2, 3, 4):
+            assert (
+                compiled(torch.ones(n), torch.ones(1))[0][0]
+                == (torch.tensor(n) * 6364136223846793005 + 1) % 7
+            )

@@ -53,7 +53,19 @@ struct Generalizer {
       assumptions.expect(strides + dim, result.strides[dim] = stride);
       if (tensor.size(dim) > 1) extent = stride * result.sizes[dim];
     }
+    assumeTies(tensor, result);
     return result;
+  }
+
+  /// Between equal strides, as those of sliding windows, the sizes decide the order.
+  void assumeTies(const at::Tensor& tensor, const passes::InputSizes& input) {
+    for (int64_t a = 0; a < tensor.dim(); ++a) {
+      for (int64_t b = 0; b < tensor.dim(); ++b) {
+        if (tensor.stride(a) == 0 || tensor.stride(a) != tensor.stride(b)) continue;
+        assumptions.isEqual(input.strides[a], input.strides[b]);
+        assumptions.isLess(input.sizes[a], input.sizes[b]);
+      }
+    }
   }
 };
 

@@ -79,6 +79,10 @@ Tensor part(In in, const Size& start, const Size& length, int64_t step = 1) {
   in.assumptions().isLess(start, 0);
   in.assumptions().isLess(size, start + (length - 1) * step + 1);
   if (in.extent(length) != 1) in.assumptions().isEqual(length * step, size);
+  // A last step that overshoots may or may not end where a gap in the operand does.
+  if (step > 1 && !shape::metaTensor(in.tensor(0)).is_non_overlapping_and_dense() && in.extent(length) != 1 &&
+      in.assumptions().isLess(size, length * step))
+    in.assumptions().fixAll();
   return narrow(in.operand(0), in.dim(1), start, length, step);
 }
 

@@ -102,6 +102,9 @@ Tensor largest(In in, Tensor x, const Slides& slides) {
 Tensor averagePool(In in) {
   const Tensor x = batched(in, pooledDims(in));
   Slides slides = poolSlides(in, x);
+  // In three dimensions, ATen wants room for a window even without the padding.
+  for (size_t dim = 0; slides.size() == 3 && dim < 3; ++dim)
+    in.assumptions().isLess(x.sizes()[dim + 2], slides[dim].length);
   const Tensor sums = pool(Reducer::Sum, x, x.constant(0), slides);
   if (const auto divisor = namedConstant(in, "divisor_override").toOptional<int64_t>())
     return in.withResultRank(sums / *divisor);

@@ -75,7 +75,11 @@ Sizes SizeTracker::numbersOf(const Value* value) const {
 }
 
 void SizeTracker::setFormula(const Value* constant, Sizes formula) {
-  for (Size& size : formula) size = size.termCount() > kMaxTerms ? fix(size) : size;
+  for (Size& size : formula) {
+    // Huge coefficients, as in a hash, wrap around, and quotients are simplified as if nothing did.
+    const bool mayWrap = !std::in_range<int32_t>(size.evaluate([](int) { return int64_t{1}; }));
+    if (mayWrap || size.termCount() > kMaxTerms) size = fix(size);
+  }
   if (!std::ranges::all_of(formula, &Size::isConstant)) formulas_[constant->unique()] = std::move(formula);
 }
 
@@ -161,7 +165,7 @@ std::optional<Sizes> SizeTracker::deriveFromLists(const Node& node) {
 }
 
 std::optional<Sizes> SizeTracker::deriveFromNumbers(const Node& node) {
-  if (isAnyOf(node, {"__is__", "__isnot__"})) return Sizes();
+  if (testsIdentity(node)) return Sizes();  // The other operand is None or a bool.
   const bool hasMode = node.kind() == c10::aten::div && node.inputs().size() == 3;
   const auto operands = node.inputs().slice(0, node.inputs().size() - (hasMode ? 1 : 0));
   if (!std::ranges::all_of(operands, isInteger)) return std::nullopt;
