@@ -184,6 +184,8 @@ BRANCHES = [
     *["if {condition()}:\n    RESULT = {expression()}\nelse:\n    RESULT = {expression()}"] * 4,
     "RESULT = {x}\nif {condition()}:\n    RESULT = {expression()} if {condition()} else {expression()}",
     "RESULT = {expression()}\nif {condition()}:\n    raise ValueError('no')",
+    "lastRESULT = torch.jit.annotate(Optional[torch.Tensor], None)\nRESULT = {x}\nfor _ in range({pick(2, 3, 'k')}):\n    RESULT = {expression()} if {pick('', 'flag or ')}lastRESULT is None else lastRESULT + {x}\n    lastRESULT = RESULT",
+    "RESULT = {x}\nfor i in range(3):\n    RESULT = RESULT + i\n    if {condition()}:\n        {pick('break', 'continue')}\n    RESULT = RESULT * 2",
     "box = Box({x})\nRESULT = {x} * 2\nif {condition()}:\n    box.tensor = RESULT + 1\nRESULT = RESULT * box.tensor",
     "parts = [{x} * 2]\nif {condition()}:\n    parts.append({x} + 1)\nRESULT = torch.cat(parts)",
     "sizes = [1]\nRESULT = {x} * 2\nif {condition()}:\n    sizes.insert(0, RESULT.sum().dim() + 2)\nRESULT = RESULT.repeat(sizes + [1] * {x}.dim())",

@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
+from typing import Optional
 
 import torch
 
@@ -17,9 +18,16 @@ class Box:
         self.tensor = tensor
 
 
-SCOPE = {"torch": torch, "F": torch.nn.functional, "inf": torch.inf, "Box": Box, "ValueError": ValueError}
+SCOPE = {
+    "torch": torch,
+    "F": torch.nn.functional,
+    "inf": torch.inf,
+    "Box": Box,
+    "ValueError": ValueError,
+    "Optional": Optional,
+}
 ERRORS = (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError, torch.jit.Error)
-LAYOUTS = ["dense"] * 6 + ["permuted", "permuted", "channels_last", "gaps", "offset", "expanded"]
+LAYOUTS = ["dense"] * 6 + ["permuted", "permuted", "channels_last", "gaps", "offset", "expanded", "windows"]
 INF, NAN = float("inf"), float("nan")
 SPECIAL_FLOATS = [
     0.0,
@@ -77,6 +85,9 @@ class Input:
 
     def make(self, variant, seed):
         shape, rng = self.shapes[variant], random.Random(f"{seed} {self.name}")
+        if self.layout == "windows":  # They overlap, and all strides tie.
+            memory = filled((sum(shape) + 1,), self.dtype, self.values, rng.getrandbits(32))
+            return memory.clone().as_strided(shape, [1] * len(shape))
         order = rng.sample(range(len(shape)), len(shape)) if self.layout == "permuted" else range(len(shape))
         if self.layout == "channels_last":
             order = [*order[:1], *order[2:], *order[1:2]]
