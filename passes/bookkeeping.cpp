@@ -13,11 +13,17 @@ bool isNamed(const Node& node, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, std::string_view(node.kind().toQualString())) > 0;
 }
 
+bool holds(const c10::TypePtr& type, TypeKind kind) {
+  const auto holdsIt = [&](const c10::TypePtr& inner) { return holds(inner, kind); };
+  return type->kind() == kind ||
+         (type->kind() != TypeKind::ClassType && std::ranges::any_of(type->containedTypes(), holdsIt));
+}
+
 /// Not a list of lists: whoever gets a copy of such a constant could change the lists inside it.
 bool isPlainData(const c10::TypePtr& type) {
   switch (type->kind()) {
     case TypeKind::ListType:
-      return !holdsLists(type->containedType(0)) && isPlainData(type->containedType(0));
+      return !holds(type->containedType(0), TypeKind::ListType) && isPlainData(type->containedType(0));
     case TypeKind::OptionalType: return isPlainData(type->containedType(0));
     case TypeKind::BoolType:
     case TypeKind::DeviceObjType:
@@ -30,12 +36,6 @@ bool isPlainData(const c10::TypePtr& type) {
   }
 }
 
-bool holds(const c10::TypePtr& type, TypeKind kind) {
-  const auto holdsIt = [&](const c10::TypePtr& inner) { return holds(inner, kind); };
-  return type->kind() == kind ||
-         (type->kind() != TypeKind::ClassType && std::ranges::any_of(type->containedTypes(), holdsIt));
-}
-
 bool takesTensor(const Node& node) {
   return !node.inputs().empty() && shape::isTensor(node.input(0));
 }
@@ -44,10 +44,6 @@ bool takesTensor(const Node& node) {
 
 bool holdsTensors(const c10::TypePtr& type) {
   return holds(type, TypeKind::TensorType);
-}
-
-bool holdsLists(const c10::TypePtr& type) {
-  return holds(type, TypeKind::ListType);
 }
 
 bool testsIdentity(const Node& node) {
@@ -65,6 +61,11 @@ bool isArithmetic(const Node& node) {
       return input->mustBeNone() || input->type()->kind() == TypeKind::BoolType;
     });
   }
+  // These pass on their operand itself, and folding would make a copy.
+  if (isNamed(node, {"prim::unchecked_cast", "prim::unchecked_unwrap_optional", "aten::_unwrap_optional"}) &&
+      (holds(node.output()->type(), TypeKind::ListType) ||
+       holds(node.output()->type(), TypeKind::StringType)))
+    return false;
   // One without operands can only be reading some global state.
   const c10::FunctionSchema* schema = node.maybeSchema();
   return (node.kind().is_aten() || node.kind().is_prim()) && !node.inputs().empty() &&

@@ -6,9 +6,8 @@
 
 namespace torchgraft::passes {
 
-/// Whether a type is, or can hold, a tensor or a list.
+/// Whether a type is, or can hold, a tensor.
 bool holdsTensors(const c10::TypePtr& type);
-bool holdsLists(const c10::TypePtr& type);
 
 /// `is` or `is not`.
 bool testsIdentity(const torch::jit::Node& node);

@@ -48,10 +48,19 @@ void bindInputs(torch::jit::Graph& graph, at::ArrayRef<c10::IValue> inputs, Size
     } else if ((actual.isInt() || actual.isDouble()) && takesRunTimeNumber(*input)) {
       input->setType(actual.type());
     } else if (isAssumable(actual)) {
-      const Value* constant = rewrite::replaceWithConstant(input, actual.deepcopy());
+      Value* constant = rewrite::replaceWithConstant(input, actual.deepcopy());
+      if (actual.isList() || actual.isString())
+        constant->node()->i_(c10::attr::index, static_cast<int64_t>(input->offset()));
       if (const InputSizes* numbers = tracker.ofInput(input)) tracker.setFormula(constant, numbers->sizes);
     }
   }
+}
+
+Value* inputBehind(Value* value) {
+  const Node& node = *value->node();
+  return node.kind() == c10::prim::Constant && node.hasAttribute(c10::attr::index)
+             ? value->owningGraph()->inputs()[node.i(c10::attr::index)]
+             : nullptr;
 }
 
 }  // namespace torchgraft::passes

@@ -19,4 +19,7 @@ size_t firstOccurrence(at::ArrayRef<c10::IValue> inputs, size_t position);
 /// inputs that a signature describes.
 void bindInputs(torch::jit::Graph& graph, at::ArrayRef<c10::IValue> inputs, SizeTracker& tracker);
 
+/// The input of which bindInputs() made this list or string, or null.
+torch::jit::Value* inputBehind(torch::jit::Value* value);
+
 }  // namespace torchgraft::passes

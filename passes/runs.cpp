@@ -1,6 +1,5 @@
 #include "passes/runs.h"
 
-#include <torch/csrc/jit/ir/alias_analysis.h>
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "csrc/rewrite/edit.h"
@@ -42,27 +41,6 @@ bool isExpectedToRun(Block& branch) {
   return computing.empty() || std::ranges::any_of(computing, [&](const Node* node) {
            return std::ranges::any_of(node->outputs(), wasSeen);
          });
-}
-
-/// A plan hands out copies of lists. So it cannot stand for a node that passes on one which is written to,
-/// or kept for another method to write to.
-std::unordered_set<const Node*> carriersOfWrittenLists(Block& block) {
-  const torch::jit::AliasDb aliases(block.owningGraph()->shared_from_this());
-  const std::vector<Node*> nodes = rewrite::allNodes(block);
-  std::vector<Value*> written;
-  for (Node* node : nodes) {
-    std::ranges::copy_if(node->inputs(), std::back_inserter(written), [&](Value* input) {
-      return holdsLists(input->type()) && (node->kind() == prim::SetAttr || aliases.hasWriters(input));
-    });
-  }
-  std::unordered_set<const Node*> carriers;
-  for (Node* node : nodes) {
-    const auto isCarried = [&](Value* output) {
-      return holdsLists(output->type()) && aliases.mayContainAlias(output, written);
-    };
-    if (std::ranges::any_of(node->outputs(), isCarried)) carriers.insert(node);
-  }
-  return carriers;
 }
 
 class RunBuilder {
@@ -199,11 +177,7 @@ void collectRuns(Block& block, const NodeFilter& accepts, Steadiness& steadiness
 std::vector<Run> findRuns(Block& block, const NodeFilter& accepts) {
   Steadiness steadiness(*block.owningGraph());
   std::vector<Run> runs;
-  const std::unordered_set<const Node*> carriers = carriersOfWrittenLists(block);
-  const auto fits = [&](Node& node) {
-    return carriers.contains(&node) ? leaveOut(node, "its list may be written to") : accepts(node);
-  };
-  collectRuns(block, fits, steadiness, runs);
+  collectRuns(block, accepts, steadiness, runs);
   return runs;
 }
 

@@ -1,6 +1,7 @@
 #include "passes/split_views.h"
 
 #include "passes/bookkeeping.h"
+#include "passes/inputs.h"
 #include "passes/profile.h"
 
 namespace torchgraft::passes {
@@ -40,6 +41,7 @@ Finish splitOffViews(Graph& graph, const Specialization& specialization, const S
   std::vector<Value*> computed;
   const std::function<Value*(Value*)> copyOf = [&](Value* value) {
     if (const auto known = copies.find(value); known != copies.end()) return known->second;
+    if (Value* input = inputBehind(value)) return copies.at(input);  // A copy would not be the same object.
     if (const kernel::Sizes* formula = tracker.formulaOf(value))
       return copies[value] = spellOut(value, *formula);
     Node* node = value->node();

@@ -71,6 +71,22 @@ def test_a_list_that_is_kept_in_an_attribute_is_still_the_same_list(plugin):
     assert list(keeper.first) == [1, 7, 7, 7, 7]
 
 
+def test_a_list_or_string_that_passes_through_a_region_is_the_same_object(plugin):
+    def f(x, sizes: list[int] | None, name: str):
+        y = x * 2
+        same = sizes if sizes is not None else [0]
+        label = name if y.dim() == 1 else "other"
+        return y + 1, same, label
+
+    def caller(x, sizes: list[int], name: str):
+        y, same, label = f(x, sizes, name)
+        return y, same is sizes, label is name
+
+    function = script(caller)
+    with runs_compiled():
+        assert [function(torch.ones(2), [1], "one")[1:] for _ in range(3)] == [(True, True)] * 3
+
+
 def test_is_on_lists_and_sizes(plugin):
     def f(x, a: list[int], b: list[int]):
         return x + 1 if a is b else x * 3, x + 1 if x.size(0) is len(a) + 3 else x * 3
