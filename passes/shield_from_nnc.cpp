@@ -24,6 +24,12 @@ bool returnsOperand(const Node& node) {
   return node.kind() == c10::aten::type_as && typeOf(node, 0).scalarType() == typeOf(node, 1).scalarType();
 }
 
+bool writesTo(const Node& node, size_t position) {
+  const c10::FunctionSchema* schema = node.maybeSchema();
+  return schema != nullptr && position < schema->arguments().size() &&
+         schema->is_mutable({c10::SchemaArgType::input, position});
+}
+
 /// A group would take its own copy of the constant's node, after which the write seems to have no reader.
 void hideWrittenConstants(torch::jit::Graph& graph) {
   const rewrite::ConstantFilter isFrozen = rewrite::unwrittenConstants(graph.shared_from_this());
@@ -32,7 +38,7 @@ void hideWrittenConstants(torch::jit::Graph& graph) {
         isFrozen(node->output()))
       continue;
     for (const auto& [user, position] : torch::jit::use_list(node->output()->uses())) {
-      if (user->maybeSchema() != nullptr && user->schema().is_mutable() && position == 0) continue;
+      if (writesTo(*user, position)) continue;
       const torch::jit::WithInsertPoint here(user);
       user->replaceInput(position,
                          graph.insert(c10::aten::alias, {node->output()})->setType(node->output()->type()));

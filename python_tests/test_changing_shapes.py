@@ -147,6 +147,7 @@ def heads(width):
         ("F.scaled_dot_product_attention(y, y, x)", heads, (4, 6, 8)),
         ("F.scaled_dot_product_attention(y, y, x)", heads, (4, 8, 6)),
         ("x * 2", lambda n: torch.randn(n + 7).unfold(0, 8, 1), (20, 30, 4)),
+        ("F.pad(x, [-2, 0]) * 2", lambda n: torch.randn(n + 14).unfold(0, 15, 1), (9, 12, 13)),
         ("x[:, ::2].reshape(-1); x + 1", lambda n: torch.randn(3, n)[:, :5], (7, 8, 6)),
     ],
 )
@@ -190,6 +191,13 @@ def test_the_states_of_an_lstm_cell_must_stay_alike(plugin):
         function = warm(warm(script(step), *operands(3, 3)), *operands(4, 4))
     with pytest.raises(RuntimeError, match="hidden_size"):
         function(*operands(5, 4))
+
+
+def test_an_lstm_cell_broadcasts_a_state_of_another_rank(plugin):
+    compiled, eager = compile_formulas("torch.lstm_cell(x, [x, x[:, :, None]], y, y)[0]")
+    x, y = torch.randn(2, 2), torch.randn(8, 2)
+    with runs_compiled():
+        assert_same(warm(compiled, x, y)(x, y), eager(x, y))
 
 
 def test_arithmetic_on_sizes_wraps_around(plugin):

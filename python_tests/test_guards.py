@@ -131,6 +131,14 @@ def test_a_constant_that_is_written_through_a_view_is_not_packed(is_captured, fu
     assert results == ([4, 6, 8, 10] if is_captured else [3, 4, 5, 6])
 
 
+def test_an_undefined_tensor_as_an_operand(plugin):
+    def f(x):
+        return torch.group_norm(x, 1, x.grad, None)
+
+    x = torch.randn(2, 3)
+    assert_same(warm(script(f), x)(x), f(x))
+
+
 def test_training_gives_the_same_gradients(plugin):
     model = nn.Sequential(nn.Linear(6, 9), nn.Sigmoid(), nn.Linear(9, 3), nn.Tanh())
     scripted = torch.jit.script(model)

@@ -119,3 +119,16 @@ def test_what_the_fuser_and_its_fallbacks_would_get_wrong(function):
         x, y = torch.randn(size), torch.randn(2, size)
         assert_same(compiled(x.clone(), y), function(x.clone(), y))
     assert torchgraft.stats()["compiled_calls"] > 0
+
+
+def test_a_constant_that_is_an_out_argument_is_resized():
+    def write(x, out):
+        torch.add(x, 1, out=out)
+        return out * 2 + 1
+
+    constant, scripted = torch.zeros(0), script(write)
+    traced = torch.jit.trace(lambda x: scripted(x, constant), torch.ones(2), check_trace=False)
+    with runs_compiled():
+        warm(traced, torch.ones(2))
+    with pytest.warns(UserWarning, match="was resized"):
+        assert traced(torch.ones(5)).tolist() == [5] * 5

@@ -103,6 +103,8 @@ def test_long_causal_attention_stays_with_aten(plugin):
     "formula",
     [
         "F.instance_norm(x * 0 + 1, eps=0.0)",
+        "F.instance_norm(x * 0 + 1, eps=1e-50)",
+        "F.scaled_dot_product_attention(x, y, y, is_causal=True, scale=1e-50)",
         "torch.addmm(x[0, 0, 0, :1], x[0, 0, :, :0], y[0, 0, :0], alpha=float('inf'))",
         "F.scaled_dot_product_attention(x, y, y, is_causal=True, scale=0.0)",
         "F.scaled_dot_product_attention(x, y, y, is_causal=True, scale=-0.5)",

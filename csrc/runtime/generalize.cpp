@@ -5,6 +5,16 @@ namespace {
 
 using kernel::Size;
 
+/// As sliding windows do. Then the sizes decide the layout of results.
+bool hasTiedStrides(const at::Tensor& tensor) {
+  std::set<int64_t> strides;
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    if (tensor.size(dim) > 1 && tensor.stride(dim) != 0 && !strides.insert(tensor.stride(dim)).second)
+      return true;
+  }
+  return false;
+}
+
 struct Generalizer {
   const Signature& example;
   at::ArrayRef<const Signature*> earlier;
@@ -31,7 +41,7 @@ struct Generalizer {
   passes::InputSizes tensorBefore(size_t end, const at::Tensor& tensor) {
     const size_t strides = end - tensor.dim();
     passes::InputSizes result{kernel::asSizes(tensor.sizes().vec()), kernel::asSizes(tensor.strides().vec())};
-    if (tensor.numel() == 0) return result;
+    if (tensor.numel() == 0 || hasTiedStrides(tensor)) return result;
     result.sizes = numbersBefore(strides, tensor.dim());
 
     std::vector<int64_t> innermostFirst(tensor.dim());
@@ -53,19 +63,7 @@ struct Generalizer {
       assumptions.expect(strides + dim, result.strides[dim] = stride);
       if (tensor.size(dim) > 1) extent = stride * result.sizes[dim];
     }
-    assumeTies(tensor, result);
     return result;
-  }
-
-  /// Between equal strides, as those of sliding windows, the sizes decide the order.
-  void assumeTies(const at::Tensor& tensor, const passes::InputSizes& input) {
-    for (int64_t a = 0; a < tensor.dim(); ++a) {
-      for (int64_t b = 0; b < tensor.dim(); ++b) {
-        if (tensor.stride(a) == 0 || tensor.stride(a) != tensor.stride(b)) continue;
-        assumptions.isEqual(input.strides[a], input.strides[b]);
-        assumptions.isLess(input.sizes[a], input.sizes[b]);
-      }
-    }
   }
 };
 

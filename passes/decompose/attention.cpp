@@ -33,7 +33,8 @@ std::string scaledDotProduct(In in) {
                   in.tensor(3).dtype == at::kBool ? "where(mask, 0.0, -inf)" : "mask", ", q))");
   }
   if (in.constant(5).toBool()) {
-    shape::require(in.isNone(6) || in.constant(6).toDouble() > 0, "ATen's fused kernel scales the mask too");
+    shape::require(in.isNone(6) || static_cast<float>(in.constant(6).toDouble()) > 0,
+                   "ATen's fused kernel scales the mask too");
     // ATen's fused kernel overwrites a masked NaN. Its other one keeps it.
     const char* isSeen = "le(arange(size(k, -2)), unsqueeze(arange(size(q, -2)), 1))";
     scores = suitsFusedKernel(in) ? text("where(", isSeen, ", ", scores, ", -inf)")

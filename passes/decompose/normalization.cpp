@@ -62,7 +62,8 @@ std::string batchNorm(In in) {
 
 std::string instanceNorm(In in) {
   shape::require(wideFloat(in).rank() >= 3, "there is nothing to normalize over");
-  shape::require(in.constant(7).toDouble() != 0, "without eps, ATen turns a constant channel into zeros");
+  shape::require(static_cast<float>(in.constant(7).toDouble()) != 0,
+                 "without eps, ATen turns a constant channel into zeros");
   return moments("x", range(2, in.tensor(0).rank())) +
          affine(in, 1, "mul(centered, scale)", perChannel(in, "w"), perChannel(in, "b"));
 }

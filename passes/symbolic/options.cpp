@@ -7,8 +7,8 @@ using kernel::Sizes;
 namespace aten = c10::aten;
 
 void compareLast(const Sizes& sizes, const Sizes& last, SizeTracker& tracker) {
-  for (size_t i = 0; i < last.size(); ++i) {
-    if (last[i] != 1) tracker.isEqual(last[i], sizes[sizes.size() - last.size() + i]);
+  for (auto a = last.rbegin(), b = sizes.rbegin(); a != last.rend() && b != sizes.rend(); ++a, ++b) {
+    if (*a != 1) tracker.isEqual(*a, *b);
   }
 }
 
@@ -25,10 +25,8 @@ void assumeOptionsAndChecks(torch::jit::Node& node, SizeTracker& tracker) {
     product.back() = sizesOf(2).back();
     compareLast(product, sizesOf(0), tracker);
   } else if (node.kind() == aten::scaled_dot_product_attention) {
-    // The fused kernel wants values of the keys' sizes.
     const Sizes keys = sizesOf(1);
-    const Sizes values = sizesOf(2);
-    if (keys.size() == values.size()) compareLast(keys, values, tracker);
+    compareLast(keys, sizesOf(2), tracker);  // The fused kernel wants values of the keys' sizes.
   } else if (node.kind() == aten::lstm_cell) {
     const auto state = node.input(1)->node()->inputs();
     compareLast(tracker.sizesOf(state.at(0)), tracker.sizesOf(state.at(1)), tracker);

@@ -85,6 +85,12 @@ def unoptimized(program):
     return call
 
 
+def through_autodiff(program):
+    """A function that PyTorch optimizes for gradients even if no result needs one, as docs/numerics.md allows."""
+    function = replace(program, outputs=(*program.outputs, "a0 * 1")).function()
+    return lambda *arguments: function(*arguments)[:-1]
+
+
 def in_float64(program):
     inputs = tuple(
         replace(one, dtype=torch.float64) if one.dtype == torch.float32 else one for one in program.inputs
@@ -152,8 +158,11 @@ def references(program, plain, call):
     function = program.function()
     outcomes = [observe(function, program.arguments(variant)) for variant in variants]
     yield function, outcomes[-1]
-    if re.search(r"(?s)gelu.*if bool\(", program.source()):  # A branch may hang on oneDNN's NaN.
+    if re.search(r"(?s)(gelu|attention).*if bool\(", program.source()):  # A branch may hang on a NaN.
         yield plain, observe(plain, program.arguments(variants[-1]), plain_kernels)
+    if program.mode == "gradients" and "a0" in program.source():
+        function = through_autodiff(program)
+        yield function, [observe(function, program.arguments(variant)) for variant in variants][-1]
 
 
 def first_difference(program, fuser):
