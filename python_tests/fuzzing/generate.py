@@ -235,6 +235,8 @@ class Generator:
             statement = self._statement(name)
         except (IndexError, RuntimeError, ZeroDivisionError):
             return False
+        if "dot_product" in statement and any(one.layout == "windows" for one in self.inputs):
+            return False  # ATen's fused attention leaves parts of its result unwritten.
         code, may_raise = compile(statement, "statement", "exec"), self.rng.random() < 0.1
         for variant, scope in enumerate(self.scopes):
             constants = [(scope[one.name], scope[one.name]._version) for one in self.inputs if one.frozen]
