@@ -41,10 +41,11 @@ def gradients(outputs, inputs):
 
 
 def message_of(error):
-    """Without what strict mode adds to PyTorch's own failures, or the name of a hidden intermediate."""
+    """Without what strict mode adds to PyTorch's own failures, a backtrace, or the name of a hidden intermediate."""
     if failure := re.search(r"INTERNAL ASSERT FAILED.*", str(error)):
         return failure[0]
-    return re.sub(r"^[\w.]+Error: |, which is output .*", "", str(error).strip().splitlines()[-1])
+    last = str(error).split("\nException raised from")[0].strip().splitlines()[-1]
+    return re.sub(r"^[\w.]+Error: |, which is output .*", "", last)
 
 
 def observe(function, arguments, context=nullcontext):

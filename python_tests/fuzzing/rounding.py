@@ -67,7 +67,7 @@ class Jitter(TorchDispatchMode):
     def __init__(self, seed):
         super().__init__()
         self.generator = torch.Generator().manual_seed(seed)
-        self.overflows = seed % 5 == 4
+        self.overflows, self.flattens = seed % 5 == 4, seed % 10 == 4
         self.relays_out, self.widens, self.cancels = seed % 2 == 0, seed % 8 == 5, seed % 4 == 3
         self.zero = [None, 0.0, -0.0][seed % 3]
         self.has_rounded = False
@@ -139,7 +139,7 @@ class Jitter(TorchDispatchMode):
                 first.copy_(torch.where(exact, first, again))
         if name in SUMS_OF_PRODUCTS and self.overflows:  # Two subtotals may be infinities of opposite signs.
             first.masked_fill_(sums_of_magnitudes(func, args, kwargs).isinf(), torch.nan)
-        if name in NORMALIZATIONS and self.overflows:  # A variance that overflows may be infinite, not NaN.
+        if name in NORMALIZATIONS and self.flattens:  # A variance that overflows may be infinite, not NaN.
             first.copy_(torch.where(first.isnan(), func(args[0] * 0, *args[1:], **kwargs)[0], first))
         if name in SUMS_OF_PRODUCTS and (repeats := sorted(map(repeats_of, filter(is_float, args)))[-2]) > 1:
             # Both factors repeat. Equal terms round alike, so that each may add half a ULP to the error.
