@@ -41,7 +41,7 @@ def gradients(outputs, inputs):
 
 
 def message_of(error):
-    """Without what strict mode adds to PyTorch's own failures, a backtrace, or the name of a hidden intermediate."""
+    """Without strict mode's additions, a backtrace, or the name of a hidden intermediate."""
     if failure := re.search(r"INTERNAL ASSERT FAILED.*", str(error)):
         return failure[0]
     last = str(error).split("\nException raised from")[0].strip().splitlines()[-1]
@@ -87,7 +87,7 @@ def unoptimized(program):
 
 
 def through_autodiff(program):
-    """A function that PyTorch optimizes for gradients even if no result needs one, as docs/numerics.md allows."""
+    """PyTorch optimizes this for gradients even if no result needs one. See docs/numerics.md."""
     function = replace(program, outputs=(*program.outputs, "a0 * 1")).function()
     return lambda *arguments: function(*arguments)[:-1]
 
