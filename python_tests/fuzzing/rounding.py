@@ -106,6 +106,8 @@ class Jitter(TorchDispatchMode):
         if name in ("_log_softmax", "logsumexp"):  # The logarithm is that of a sum which holds 1.
             return result.abs() + 1
         terms = operand.numel() / max(result.numel(), 1) if torch.is_tensor(operand) else 1
+        if name in NORMALIZATIONS and result.dtype == torch.float64:  # No wider run shows its sums' error.
+            terms = operand.numel()
         return result * max(1, terms**0.5 / ULPS)
 
     def rerun(self, name, func, args, kwargs, result):
@@ -141,6 +143,8 @@ class Jitter(TorchDispatchMode):
             first.masked_fill_(sums_of_magnitudes(func, args, kwargs).isinf(), torch.nan)
         if name in NORMALIZATIONS and self.flattens:  # A variance that overflows may be infinite, not NaN.
             first.copy_(torch.where(first.isnan(), func(args[0] * 0, *args[1:], **kwargs)[0], first))
+        if name == "_safe_softmax" and self.flattens:  # Scores that overflow may be -inf, not NaN.
+            first.nan_to_num_(0)
         if name in SUMS_OF_PRODUCTS and (repeats := sorted(map(repeats_of, filter(is_float, args)))[-2]) > 1:
             # Both factors repeat. Equal terms round alike, so that each may add half a ULP to the error.
             share = repeats / 2 / (2 * ULPS * SPREADS)
