@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import torchgraft
 from python_tests.fuzzing.program import ERRORS
-from python_tests.fuzzing.rounding import Jitter, same_elements, unexplained
+from python_tests.fuzzing.rounding import WIDENING_SEED, Jitter, same_elements, unexplained
 
 JITTERED_RUNS = (2, 4, 8, 16, 40, 120)
 LOST_VARIABLE = (RuntimeError, "Expected Tensor but got None")
@@ -159,8 +159,9 @@ def references(program, plain, call):
     function = program.function()
     outcomes = [observe(function, program.arguments(variant)) for variant in variants]
     yield function, outcomes[-1]
-    if re.search(r"(?s)(gelu|attention).*if bool\(", program.source()):  # A branch may hang on a NaN.
-        yield plain, observe(plain, program.arguments(variants[-1]), plain_kernels)
+    if "if bool(" in program.source():  # The branch may hang on a kernel's NaN, or on its rounding.
+        for context in (plain_kernels, partial(Jitter, WIDENING_SEED)):
+            yield plain, observe(plain, program.arguments(variants[-1]), context)
     if program.mode == "gradients" and "a0" in program.source():
         function = through_autodiff(program)
         yield function, [observe(function, program.arguments(variant)) for variant in variants][-1]

@@ -7,6 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 ULPS = 4
+WIDENING_SEED = 5
 SPREADS = 4
 """A result may lie outside the range of the witnesses by this many times its width."""
 # These give the same bits however they are computed. So do views.
@@ -68,7 +69,7 @@ class Jitter(TorchDispatchMode):
         super().__init__()
         self.generator = torch.Generator().manual_seed(seed)
         self.overflows, self.flattens = seed % 5 == 4, seed % 10 == 4
-        self.relays_out, self.widens, self.cancels = seed % 2 == 0, seed % 8 == 5, seed % 4 == 3
+        self.relays_out, self.widens, self.cancels = seed % 2 == 0, seed % 8 == WIDENING_SEED, seed % 4 == 3
         self.zero = [None, 0.0, -0.0][seed % 3]
         self.has_rounded = False
 
@@ -143,6 +144,8 @@ class Jitter(TorchDispatchMode):
             first.masked_fill_(sums_of_magnitudes(func, args, kwargs).isinf(), torch.nan)
         if name in NORMALIZATIONS and self.flattens:  # A variance that overflows may be infinite, not NaN.
             first.copy_(torch.where(first.isnan(), func(args[0] * 0, *args[1:], **kwargs)[0], first))
+        if name == "_native_multi_head_attention" and result[1] is not None:  # The weights.
+            result[1].copy_(self.moved(func(*map(self.moved, args), **kwargs)[1]))
         if name == "_safe_softmax" and self.flattens:  # Scores that overflow may be -inf, not NaN.
             first.nan_to_num_(0)
         if name in SUMS_OF_PRODUCTS and (repeats := sorted(map(repeats_of, filter(is_float, args)))[-2]) > 1:
