@@ -28,6 +28,7 @@ bool mayBeSupported(Node& node, at::ArrayRef<Value*> values) {
     const auto* type = value->type()->castRaw<c10::TensorType>();
     if (type == nullptr) return true;
     if (!type->device().value_or(at::kCPU).is_cpu()) return leaveOut(node, "a tensor is not on the CPU");
+    if (type->requiresGrad() == true) return leaveOut(node, "a tensor requires gradients");
     const at::ScalarType dtype = type->scalarType().value_or(at::kFloat);
     return kernelType(dtype) || leaveOut(node, c10::str("kernels do not handle ", dtype));
   });

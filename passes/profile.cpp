@@ -4,22 +4,18 @@
 #include <torch/csrc/jit/runtime/profiling_record.h>
 
 #include "csrc/rewrite/edit.h"
-#include "passes/bookkeeping.h"
+#include "passes/side_profile.h"
 
 namespace torchgraft::passes {
-
-bool needsProfile(const torch::jit::Node& node) {
-  // A profiled `is None` no longer folds when PyTorch unrolls a loop. The dead branch then stays, and PyTorch
-  // makes an invalid constant of the None that it casts to a tensor.
-  return !node.kind().is_prim() && !testsIdentity(node);
-}
 
 void adoptProfiledTypes(std::shared_ptr<torch::jit::Graph> graph) {
   torch::jit::ProfilingRecord::removeProfileCounter(graph->block());
   torch::jit::RemoveProfileNodesAndSpecializeTypes(graph);
   torch::jit::ProfilingRecord::removeProfilingNodes(graph->block());  // Those of branches that did not run.
+  const std::vector<torch::jit::Node*> nodes = rewrite::allNodes(*graph->block());
+  for (torch::jit::Node* node : nodes) adoptSideProfile(*node);
   // No schema accepts the type of a tensor that was undefined.
-  for (torch::jit::Node* node : rewrite::allNodes(*graph->block())) {
+  for (torch::jit::Node* node : nodes) {
     for (torch::jit::Value* input : node->inputs()) {
       const auto* type = input->type()->castRaw<c10::TensorType>();
       if (type != nullptr && type->undefined() == true && input->node()->kind() != c10::prim::AutogradZero)

@@ -4,9 +4,6 @@
 
 namespace torchgraft::passes {
 
-/// Whether to record the types around a node. A type on every value tells the partitioner which branches ran.
-bool needsProfile(const torch::jit::Node& node);
-
 /// Moves the types that the profiling run saw onto the values, and erases every prim::profile node.
 void adoptProfiledTypes(std::shared_ptr<torch::jit::Graph> graph);
 

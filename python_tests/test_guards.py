@@ -151,6 +151,39 @@ def test_training_gives_the_same_gradients(plugin):
     assert torchgraft.stats()["compiled_calls"] > 0
 
 
+def with_optional(x, w, b: torch.Tensor | None):
+    return F.linear(x.detach(), w, b).tanh() * 2
+
+
+def with_list(x, w, b):
+    return torch.cat([x.detach(), w, b]).tanh() * 2
+
+
+@pytest.mark.parametrize("fuser", ["region", "nnc"])
+@pytest.mark.parametrize("f", [with_optional, with_list])
+def test_a_detached_tensor_does_not_cost_a_later_gradient(f, fuser):
+    x, w, b = torch.randn(3, 3, requires_grad=True), torch.randn(3, 3), torch.randn(3, 3)
+    torchgraft.enable(fuser=fuser, strict=True)
+    function = warm(script(f), x, w, b)
+    with runs_compiled():
+        assert_same(function(x, w, b), f(x, w, b))
+    b.requires_grad_()
+    assert_same(*(torch.autograd.grad(run(x, w, b).sum(), b) for run in (function, f)))
+
+
+@pytest.mark.parametrize("fuser", ["region", "nnc"])
+def test_a_gradient_that_pytorchs_profile_does_not_see_is_kept(fuser):
+    def f(x, y):
+        return F.silu(x), y * 2 + 1
+
+    x, y = torch.randn(5, requires_grad=True), torch.randn(5)
+    torchgraft.enable(fuser=fuser, strict=True)
+    function = warm(script(f), x, y)
+    with runs_compiled():
+        got = function(x, y)
+    assert_same(*(torch.autograd.grad(outputs[0].sum(), x) for outputs in (got, f(x, y))))
+
+
 def test_random_streams_are_unchanged(plugin):
     def f(x):
         return F.dropout(x * 2, 0.5, True) + torch.rand_like(x) * 3

@@ -11,8 +11,8 @@
 #include "passes/instrument.h"
 #include "passes/partition.h"
 #include "passes/pipeline.h"
-#include "passes/profile.h"
 #include "passes/registered_rules.h"
+#include "passes/side_profile.h"
 
 namespace torchgraft {
 namespace {
@@ -25,6 +25,13 @@ std::mutex switching;
 std::optional<bool> savedCanFuseOnCpu;
 /// Another thread may call disable() while the fuser is making groups, which only we can run.
 thread_local bool wasOnBeforeFuser = false;
+
+/// PyTorch asks whether to profile a node that it would skip. No other hook sees the graph that it will run
+/// for the profile, which is a private copy.
+bool whileInstrumenting(const torch::jit::Node* node) {
+  if (isEnabled()) passes::addSideProfile(*const_cast<torch::jit::Node*>(node));
+  return false;
+}
 
 void beforeFuser(std::shared_ptr<Graph>& graph) {
   wasOnBeforeFuser = runtime::isSwitchedOn();
@@ -57,8 +64,7 @@ void overrideCpuFusion(bool isOverridden) {
 bool install() noexcept {
   torch::jit::registerPrePass(beforeFuser);
   torch::jit::registerPostPass(afterFuser);
-  torch::jit::RegisterProfilingNode(
-      [](const torch::jit::Node* node) { return isEnabled() && passes::needsProfile(*node); });
+  torch::jit::RegisterProfilingNode(whileInstrumenting);
   try {
     if (runtime::isRequestedByEnvironment()) enable();
   } catch (const std::exception& error) {

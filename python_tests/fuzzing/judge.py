@@ -86,12 +86,6 @@ def unoptimized(program):
     return call
 
 
-def through_autodiff(program):
-    """PyTorch optimizes this for gradients even if no result needs one. See docs/numerics.md."""
-    function = replace(program, outputs=(*program.outputs, "a0 * 1")).function()
-    return lambda *arguments: function(*arguments)[:-1]
-
-
 def in_float64(program):
     inputs = tuple(
         replace(one, dtype=torch.float64) if one.dtype == torch.float32 else one for one in program.inputs
@@ -162,9 +156,6 @@ def references(program, plain, call):
     if "if bool(" in program.source():  # The branch may hang on a kernel's NaN, or on its rounding.
         for context in (plain_kernels, partial(Jitter, WIDENING_SEED)):
             yield plain, observe(plain, program.arguments(variants[-1]), context)
-    if program.mode == "gradients" and "a0" in program.source():
-        function = through_autodiff(program)
-        yield function, [observe(function, program.arguments(variant)) for variant in variants][-1]
 
 
 def first_difference(program, fuser):
