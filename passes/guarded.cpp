@@ -38,4 +38,20 @@ void fillBranch(torch::jit::Block& branch, Graph& contents, at::ArrayRef<Value*>
     branch.registerOutput(output);
 }
 
+void bypassFallbacksForGradients(Graph& graph) {
+  for (Node* fallback : rewrite::allNodes(*graph.block())) {
+    if (fallback->kind() != c10::prim::FallbackGraph) continue;
+    Node* test = graph.create(wantsGradientKind(), fallback->inputs())->insertBefore(fallback);
+    test->output()->setType(c10::BoolType::get());
+    Node* branch = graph.create(c10::prim::If, {test->output()}, 0)->insertAfter(test);
+    fillBranch(*branch->addBlock(), *fallback->g(c10::attr::Subgraph), fallback->inputs());
+    torch::jit::Block* otherwise = branch->addBlock();
+    fallback->moveBefore(otherwise->return_node());
+    for (Value* output : fallback->outputs()) {
+      output->replaceAllUsesWith(branch->addOutput()->setType(output->type()));
+      otherwise->registerOutput(output);
+    }
+  }
+}
+
 }  // namespace torchgraft::passes

@@ -12,4 +12,9 @@ torch::jit::Node* insertGuardedBranch(const rewrite::Excerpt& original, torch::j
 void fillBranch(torch::jit::Block& branch, torch::jit::Graph& contents,
                 at::ArrayRef<torch::jit::Value*> inputs);
 
+/// Lets a call that wants gradients run the nodes of each fallback as they are, as it would without a fuser.
+/// The executor would profile them anew and take its autodiff path, which does not guard `requires_grad` in
+/// an Optional or a list.
+void bypassFallbacksForGradients(torch::jit::Graph& graph);
+
 }  // namespace torchgraft::passes

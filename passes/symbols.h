@@ -17,6 +17,12 @@ inline c10::Symbol guardKind() {
   return kKind;
 }
 
+/// True if a gradient is wanted of a CPU tensor among its operands, or inside one of them.
+inline c10::Symbol wantsGradientKind() {
+  static const auto kKind = c10::Symbol::fromQualString("torchgraft::WantsGradient");
+  return kKind;
+}
+
 /// Tells the thread's Recording that the step of its `index` starts, or with kNoStep, that one has ended.
 inline c10::Symbol tickKind() {
   static const auto kKind = c10::Symbol::fromQualString("torchgraft::Tick");

@@ -57,11 +57,13 @@ def test_all_linears_of_wide_and_deep_fuse_and_their_guards_hold(batch):
     regions = subgraphs(torch.jit.last_executed_optimized_graph(), "torchgraft::Region")
     assert sum(region.count("matmul") for region in regions) == 4
     assert "TypeCheck" in last_operators()
-    assert not {"linear", "matmul", "TensorExprGroup"} & set(last_operators())
+    assert "TensorExprGroup" not in last_operators()
     for _ in range(3):
         inputs = wide_deep_inputs(batch)
-        with runs_compiled(regions=len(regions)):
-            assert_same(frozen(*inputs), model(*inputs))
+        with runs_compiled(regions=len(regions)), torch.profiler.profile() as profile:
+            got = frozen(*inputs)
+        assert_same(got, model(*inputs))
+        assert not {"aten::linear", "aten::matmul"} & {event.name for event in profile.events()}
 
 
 def test_an_unfrozen_weight_is_not_decomposed():
@@ -119,6 +121,18 @@ def test_what_the_fuser_and_its_fallbacks_would_get_wrong(function):
         x, y = torch.randn(size), torch.randn(2, size)
         assert_same(compiled(x.clone(), y), function(x.clone(), y))
     assert torchgraft.stats()["compiled_calls"] > 0
+
+
+def test_a_fallback_does_not_lose_a_later_gradient():
+    def f(x, y):
+        return torch.cat([(x * 2 > 1).float(), y]).tanh() * 2
+
+    x, y = torch.randn(3), torch.randn(3)
+    with runs_compiled():
+        function = warm(script(f), x, y)
+    warm(function, x.requires_grad_(), y)
+    y.requires_grad_()
+    assert_same(*(torch.autograd.grad(run(x, y).sum(), y) for run in (function, f)))
 
 
 def test_a_constant_that_is_an_out_argument_is_resized():

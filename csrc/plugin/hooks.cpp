@@ -8,6 +8,7 @@
 #include "csrc/runtime/version.h"
 #include "csrc/runtime/worker.h"
 #include "passes/excluded.h"
+#include "passes/guarded.h"
 #include "passes/instrument.h"
 #include "passes/partition.h"
 #include "passes/pipeline.h"
@@ -45,7 +46,10 @@ void beforeFuser(std::shared_ptr<Graph>& graph) {
 }
 
 void afterFuser(std::shared_ptr<Graph>& graph) {
-  if (codegen::isAvailable() && (wasOnBeforeFuser || runtime::isSwitchedOn())) passes::adoptNncGroups(graph);
+  if (wasOnBeforeFuser || runtime::isSwitchedOn()) {
+    if (codegen::isAvailable()) passes::adoptNncGroups(graph);
+    passes::bypassFallbacksForGradients(*graph);
+  }
   passes::instrument(*graph);
 }
 

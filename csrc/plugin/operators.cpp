@@ -27,6 +27,14 @@ Operation makeGuard(const Node* node) {
   };
 }
 
+Operation makeWantsGradient(const Node* node) {
+  return [count = node->inputs().size()](Stack& stack) {
+    const bool isWanted = runtime::wantsGradient(torch::jit::last(stack, count));
+    torch::jit::drop(stack, count);
+    stack.emplace_back(isWanted);
+  };
+}
+
 /// Through this node an optimized graph reports to a recording.
 Operation makeTick(const Node* node) {
   const int64_t index = node->i(c10::attr::index);
@@ -40,6 +48,8 @@ Operation makeTick(const Node* node) {
 const torch::jit::RegisterOperators kNodes({
     torch::jit::Operator(passes::regionKind(), makeRegion, c10::AliasAnalysisKind::CONSERVATIVE),
     torch::jit::Operator(passes::guardKind(), makeGuard, c10::AliasAnalysisKind::PURE_FUNCTION),
+    torch::jit::Operator(passes::wantsGradientKind(), makeWantsGradient,
+                         c10::AliasAnalysisKind::PURE_FUNCTION),
     torch::jit::Operator(passes::tickKind(), makeTick, c10::AliasAnalysisKind::CONSERVATIVE),
 });
 

@@ -28,4 +28,13 @@ bool haveTypes(at::ArrayRef<c10::IValue> tensors, at::ArrayRef<c10::TypePtr> typ
          });
 }
 
+bool wantsGradient(at::ArrayRef<c10::IValue> values) {
+  if (!c10::GradMode::is_enabled()) return false;
+  return std::ranges::any_of(values, [](const c10::IValue& value) {
+    if (value.isList()) return wantsGradient(value.toListRef());
+    if (value.isTuple()) return wantsGradient(value.toTupleRef().elements());
+    return value.isTensor() && value.toTensor().requires_grad() && value.toTensor().is_cpu();
+  });
+}
+
 }  // namespace torchgraft::runtime

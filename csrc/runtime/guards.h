@@ -15,4 +15,7 @@ bool isThreadEligible();
 /// The test of a Guard node.
 bool haveTypes(at::ArrayRef<c10::IValue> tensors, at::ArrayRef<c10::TypePtr> types);
 
+/// The test of a WantsGradient node.
+bool wantsGradient(at::ArrayRef<c10::IValue> values);
+
 }  // namespace torchgraft::runtime
