@@ -15,6 +15,7 @@
 #include "passes/guarded.h"
 #include "passes/lower/lower.h"
 #include "passes/runs.h"
+#include "passes/shield_from_nnc.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -133,7 +134,7 @@ void prepareForNnc(const std::shared_ptr<Graph>& graph) {
   const rewrite::ConstantFilter isFrozen = rewrite::unwrittenConstants(graph);
   const torch::jit::AliasDb aliases(graph);
   const auto fits = [&](Node& node) {
-    return hasDeterminedType(node) && !makesSomethingToWrite(node, aliases);
+    return hasDeterminedType(node) && !makesSomethingToWrite(node, aliases) && !looksRedundant(node);
   };
   for (const Run& run : findRuns(*graph->block(), fits)) {
     if (!std::ranges::all_of(run, [](const Node* node) { return fusesStatically(missesBefore(*node)); }))

@@ -114,7 +114,13 @@ def list_that_is_changed(x, y):
     return doubled, len(sizes)
 
 
-@pytest.mark.parametrize("function", [size_of_a_cast, write_behind_a_cast, list_that_is_changed])
+def promotion_by_one(x, y):
+    return ((x * 2 > y) * 1).add_(2)
+
+
+@pytest.mark.parametrize(
+    "function", [size_of_a_cast, write_behind_a_cast, list_that_is_changed, promotion_by_one]
+)
 def test_what_the_fuser_and_its_fallbacks_would_get_wrong(function):
     compiled = script(function)
     for size in (3, 3, 3, 4, 4, 4):
