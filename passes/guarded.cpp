@@ -12,6 +12,20 @@ using torch::jit::Graph;
 using torch::jit::Node;
 using torch::jit::Value;
 
+namespace {
+
+/// Not the fallback of a backward graph, which PyTorch has without any fuser.
+bool isFallbackOfTypes(const Node& node) {
+  if (node.kind() != c10::prim::FallbackGraph) return false;
+  const Node* branch = node.owningBlock()->owningNode();
+  if (branch == nullptr || branch->kind() != c10::prim::If) return false;
+  const c10::Symbol test = branch->input()->node()->kind();
+  return test == guardKind() || test == c10::prim::TypeCheck ||
+         test == c10::Symbol::prim("TensorExprDynamicGuard");
+}
+
+}  // namespace
+
 Node* insertGuardedBranch(const rewrite::Excerpt& original, Node& before) {
   Graph& graph = *before.owningGraph();
   const auto tensors =
@@ -40,7 +54,7 @@ void fillBranch(torch::jit::Block& branch, Graph& contents, at::ArrayRef<Value*>
 
 void bypassFallbacksForGradients(Graph& graph) {
   for (Node* fallback : rewrite::allNodes(*graph.block())) {
-    if (fallback->kind() != c10::prim::FallbackGraph) continue;
+    if (!isFallbackOfTypes(*fallback)) continue;
     Node* test = graph.create(wantsGradientKind(), fallback->inputs())->insertBefore(fallback);
     test->output()->setType(c10::BoolType::get());
     Node* branch = graph.create(c10::prim::If, {test->output()}, 0)->insertAfter(test);
