@@ -151,14 +151,17 @@ def test_training_gives_the_same_gradients(plugin):
     assert torchgraft.stats()["compiled_calls"] > 0
 
 
-def test_a_backward_graph_keeps_its_own_fallback(plugin):
+def test_a_backward_graph_keeps_its_own_fallback():
     def f(x, y):
         return x.clamp(x.std([-2], False, True), y)
 
-    function = script(f)
-    for _ in range(5):
-        inputs = torch.randn(2, 16, 4, requires_grad=True), torch.randn(2, 16, 1)
-        assert_same(*(torch.autograd.grad(run(*inputs).sum(), inputs[0]) for run in (function, f)))
+    def gradients(function):
+        return [torch.autograd.grad(function(x, y).sum(), x) for _ in range(5)]
+
+    x, y = torch.randn(2, 16, 4, requires_grad=True), torch.randn(2, 16, 1)
+    want = gradients(script(f))
+    torchgraft.enable(strict=True)
+    assert_same(gradients(script(f)), want)
     assert torchgraft.stats()["compiled_calls"] > 0
 
 
