@@ -1,5 +1,6 @@
 #include "passes/guarded.h"
 
+#include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/passes/tensorexpr_fuser.h>
 #include <torch/csrc/jit/runtime/profiling_graph_executor_impl.h>
 
@@ -25,6 +26,14 @@ bool isFallbackOfTypes(const Node& node) {
 }
 
 }  // namespace
+
+bool looksRedundant(const Node& node) {
+  const bool scales = node.kind() == c10::aten::mul || node.kind() == c10::aten::div;
+  if (!scales && node.kind() != c10::aten::add && node.kind() != c10::aten::sub) return false;
+  if (!node.output()->type()->cast<c10::TensorType>()) return false;
+  const auto operand = torch::jit::toIValue(node.input(1));
+  return operand && operand->isScalar() && operand->toScalar().toComplexDouble() == (scales ? 1.0 : 0.0);
+}
 
 Node* insertGuardedBranch(const rewrite::Excerpt& original, Node& before) {
   Graph& graph = *before.owningGraph();

@@ -5,6 +5,10 @@
 
 namespace torchgraft::passes {
 
+/// As `x * 1`, which PyTorch has kept because its result is written to. A fallback is optimized without sight
+/// of that write, and would drop the node, and with it the promotion of `x`.
+bool looksRedundant(const torch::jit::Node& node);
+
 /// Inserts a Guard on the types of the excerpt's inputs, and returns a prim::If on it that has the excerpt's
 /// outputs. Its first block is left empty. Its second runs the excerpt, whose types are erased for that.
 torch::jit::Node* insertGuardedBranch(const rewrite::Excerpt& original, torch::jit::Node& before);

@@ -25,6 +25,7 @@ void runBeforeFuser(const std::shared_ptr<Graph>& graph, bool formsRegions, bool
   recordGraph("after registered rules", *graph);
   if (formsRegions) formRegions(graph);
   if (feedsNnc) {
+    hideRedundantOperators(*graph);
     prepareForNnc(graph);
     shieldFromNnc(*graph);
   }

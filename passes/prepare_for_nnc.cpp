@@ -15,7 +15,6 @@
 #include "passes/guarded.h"
 #include "passes/lower/lower.h"
 #include "passes/runs.h"
-#include "passes/shield_from_nnc.h"
 
 namespace torchgraft::passes {
 namespace {

@@ -58,7 +58,8 @@ bool erase(Entries& entries, const std::string& name) {
 /// A Guard tests complete types only.
 bool isPartlyTyped(const Value* value) {
   const auto* type = value->type()->castRaw<c10::TensorType>();
-  return type != nullptr && !type->isComplete() && (type->scalarType() || type->dim() || type->device());
+  return type != nullptr && !type->isComplete() &&
+         (type->scalarType() || type->dim() || type->device() || type->requiresGrad() == true);
 }
 
 /// Whether the node's results keep their types as long as its tensor operands do.
@@ -81,6 +82,8 @@ std::optional<std::vector<Value*>> guard(const rewrite::Replacement& replacement
   const Match& match = replacement.match();
   const std::vector<Node*> newNodes = replacement.newNodes();
   if (!std::ranges::all_of(match.nodes, [](Node* node) { return keepsItsTypes(*node); })) return std::nullopt;
+  if (std::ranges::any_of(replacement.oldNodes(), [](const Node* node) { return looksRedundant(*node); }))
+    return std::nullopt;
 
   rewrite::Excerpt original = rewrite::copyNodes(replacement.oldNodes(), [](const Value* constant) {
     return !constant->type()->cast<c10::TensorType>();

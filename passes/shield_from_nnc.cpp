@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "csrc/rewrite/edit.h"
+#include "passes/guarded.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -49,19 +50,19 @@ void hideWrittenConstants(torch::jit::Graph& graph) {
 
 }  // namespace
 
-bool looksRedundant(const Node& node) {
-  const bool scales = node.kind() == c10::aten::mul || node.kind() == c10::aten::div;
-  if (!scales && node.kind() != c10::aten::add && node.kind() != c10::aten::sub) return false;
-  if (!node.output()->type()->cast<c10::TensorType>()) return false;
-  const auto operand = torch::jit::toIValue(node.input(1));
-  return operand && operand->isScalar() && operand->toScalar().toComplexDouble() == (scales ? 1.0 : 0.0);
+void hideRedundantOperators(torch::jit::Graph& graph) {
+  if (!torch::jit::canFuseOnCPU()) return;
+  for (Node* node : rewrite::allNodes(*graph.block())) {
+    if (looksRedundant(*node) &&
+        node->output()->type()->expectRef<c10::TensorType>().device() == at::Device(at::kCPU))
+      node->output()->setType(c10::TensorType::get());
+  }
 }
 
 void shieldFromNnc(torch::jit::Graph& graph) {
   if (!torch::jit::canFuseOnCPU()) return;
   hideWrittenConstants(graph);
   for (Node* node : rewrite::allNodes(*graph.block())) {
-    if (looksRedundant(*node)) node->output()->setType(c10::TensorType::get());
     if (!(readsSizes(*node) || returnsOperand(*node)) || typeOf(*node, 0).device() != at::Device(at::kCPU))
       continue;
     const torch::jit::WithInsertPoint here(node);

@@ -4,9 +4,8 @@
 
 namespace torchgraft::passes {
 
-/// As `x * 1`, which PyTorch has kept because its result is written to. A fallback is optimized without sight
-/// of that write, and would drop the node, and with it the promotion of `x`.
-bool looksRedundant(const torch::jit::Node& node);
+/// Erases the type of each CPU result that looksRedundant(), so that no group and no fallback takes its node.
+void hideRedundantOperators(torch::jit::Graph& graph);
 
 /// Gives operators that PyTorch's fuser gets wrong another spelling, which it leaves alone. Only for CPU
 /// tensors: on those it runs because of us.

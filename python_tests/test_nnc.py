@@ -82,6 +82,17 @@ def test_no_matmul_is_left_outside_a_group(bias, sizes):
     assert last_operators() == ["linear"]
 
 
+def test_a_piece_that_multiplies_by_one_is_fused():
+    def f(a, b, c):
+        return torch.addcdiv(c, a, b).relu()
+
+    inputs = [torch.randn(8) for _ in range(3)]
+    with runs_compiled():
+        assert_same(warm(script(f), *inputs)(*inputs), f(*inputs))
+    (region,) = subgraphs(torch.jit.last_executed_optimized_graph(), "torchgraft::Region")
+    assert region == ["mul", "div", "add", "relu"]
+
+
 def test_later_shapes_are_right_and_keep_linear_once_fusion_is_dynamic():
     model = nn.Sequential(nn.Linear(8, 5), nn.ReLU(), nn.Tanh()).eval().requires_grad_(False)
     frozen = torch.jit.freeze(torch.jit.script(model))

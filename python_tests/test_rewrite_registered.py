@@ -59,6 +59,30 @@ def test_a_rule_that_reads_types_is_guarded(register, operand):
         assert function(torch.ones(1, 1)).item() == -1
 
 
+@pytest.mark.usefixtures("plugin")
+def test_a_rule_that_reads_types_leaves_a_tensor_that_wants_gradients(register):
+    def f(x, y):
+        return torch.cumsum(x, 0), y * 2 + 1
+
+    register(Rule("r", "cumsum(a, 0)").when(lambda match: match["a"].rank != 1, "abs(a)"))
+    x, y = torch.randn(5, requires_grad=True), torch.randn(5)
+    assert torch.equal(warm(script(f), x, y)(x, y)[0], x.cumsum(0))
+    x = torch.randn(5, 2)
+    assert torch.equal(warm(script(f), x, y)(x, y)[0], x.abs())
+
+
+@pytest.mark.usefixtures("plugin")
+def test_a_miss_keeps_a_promotion_by_one(register):
+    def f(x, y):
+        return ((x > y) * 1).add_(2)
+
+    register(Rule("r", "mul(gt(a, b), 1)").when(lambda match: True, "mul(lt(b, a), 1)"))
+    function = script(f)
+    for size in (3, 3, 3, 4, 4, 4):
+        x, y = torch.randn(size), torch.randn(size)
+        assert torch.equal(function(x, y), f(x, y))
+
+
 def test_rules_that_undo_each_other_leave_the_graph(register):
     register(Rule("there", "neg(a)", "abs(a)"))
     register(Rule("back", "abs(a)", "neg(a)"))
