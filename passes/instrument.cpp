@@ -36,6 +36,7 @@ bool readsOnlyAFlag(const Node& node) {
 /// Only finds the values that other nodes compute on.
 bool isPlumbing(const Node& node) {
   return node.kind() == prim::Constant || node.kind() == prim::GetAttr || readsOnlyAFlag(node) ||
+         node.kind() == wantsGradientKind() ||
          (isBookkeeping(node) && !(makesNumberOfTensor(node) && node.hasAttribute(reasonKey())));
 }
 

@@ -17,7 +17,7 @@ inline c10::Symbol guardKind() {
   return kKind;
 }
 
-/// True if a gradient is wanted of a CPU tensor among its operands, or inside one of them.
+/// True if a gradient is wanted of a CPU tensor among its operands, or in their lists and tuples.
 inline c10::Symbol wantsGradientKind() {
   static const auto kKind = c10::Symbol::fromQualString("torchgraft::WantsGradient");
   return kKind;

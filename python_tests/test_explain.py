@@ -173,6 +173,20 @@ def test_a_registered_rule_is_listed_only_if_it_fired():
     assert "aten::silu" in report.regions[0].operators
 
 
+def test_a_miss_lists_no_operator_of_the_plugin():
+    def negated(x):
+        return torch.neg(x)
+
+    torchgraft.register(Rule("r", "neg(x)").when(lambda match: True, "mul(x, -1)"))
+    try:
+        with torch.autocast("cpu"):
+            report = explained(script(negated), torch.randn(8))
+    finally:
+        torchgraft.unregister("r")
+    assert report.guard_misses
+    assert not [row for row in report.left_out if row.operator.startswith("torchgraft::")]
+
+
 def test_listings(command):
     line = "explain model.pt --input 1x64 --method embed --json"
     assert command(line).json()["listings"] == []
