@@ -193,11 +193,22 @@ def test_the_states_of_an_lstm_cell_must_stay_alike(plugin):
         function(*operands(5, 4))
 
 
-def test_an_lstm_cell_broadcasts_a_state_of_another_rank(plugin):
-    compiled, eager = compile_formulas("torch.lstm_cell(x, [x, x[:, :, None]], y, y)[0]")
-    x, y = torch.randn(2, 2), torch.randn(8, 2)
+def test_an_lstm_cell_treats_a_state_of_another_rank_as_aten_does(plugin):
+    def step(x, c, w):
+        return torch.lstm_cell(x, [x, c], w, w)[0]
+
+    x, w = torch.randn(2, 2), torch.randn(8, 2)
     with runs_compiled():
-        assert_same(warm(compiled, x, y)(x, y), eager(x, y))
+        function = warm(script(step), x, x.clone(), w)
+    operands = x, x[:, :, None], w
+    try:
+        want = step(*operands)
+    except RuntimeError:  # PyTorch 2.16 refuses what 2.14 broadcasts.
+        with pytest.raises(RuntimeError, match="Expected 2D"):
+            function(*operands)
+    else:
+        with runs_compiled():
+            assert_same(warm(function, *operands)(*operands), want)
 
 
 def test_arithmetic_on_sizes_wraps_around(plugin):
