@@ -23,6 +23,12 @@ inline c10::Symbol wantsGradientKind() {
   return kKind;
 }
 
+/// Does nothing, but stays where it is.
+inline c10::Symbol fenceKind() {
+  static const auto kKind = c10::Symbol::fromQualString("torchgraft::Fence");
+  return kKind;
+}
+
 /// Tells the thread's Recording that the step of its `index` starts, or with kNoStep, that one has ended.
 inline c10::Symbol tickKind() {
   static const auto kKind = c10::Symbol::fromQualString("torchgraft::Tick");

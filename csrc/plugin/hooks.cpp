@@ -8,6 +8,7 @@
 #include "csrc/runtime/version.h"
 #include "csrc/runtime/worker.h"
 #include "passes/excluded.h"
+#include "passes/fence_loops.h"
 #include "passes/guarded.h"
 #include "passes/instrument.h"
 #include "passes/partition.h"
@@ -46,11 +47,13 @@ void beforeFuser(std::shared_ptr<Graph>& graph) {
 }
 
 void afterFuser(std::shared_ptr<Graph>& graph) {
-  if (wasOnBeforeFuser || runtime::isSwitchedOn()) {
+  const bool isOn = wasOnBeforeFuser || runtime::isSwitchedOn();
+  if (isOn) {
     if (codegen::isAvailable()) passes::adoptNncGroups(graph);
     passes::bypassFallbacksForGradients(*graph);
   }
   passes::instrument(*graph);
+  if (isOn) passes::fenceLoops(*graph);  // Last, so that no recording lists a fence.
 }
 
 void overrideCpuFusion(bool isOverridden) {

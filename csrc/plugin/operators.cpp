@@ -35,6 +35,10 @@ Operation makeWantsGradient(const Node* node) {
   };
 }
 
+Operation makeFence(const Node* /*node*/) {
+  return [](Stack&) {};
+}
+
 /// Through this node an optimized graph reports to a recording.
 Operation makeTick(const Node* node) {
   const int64_t index = node->i(c10::attr::index);
@@ -50,6 +54,7 @@ const torch::jit::RegisterOperators kNodes({
     torch::jit::Operator(passes::guardKind(), makeGuard, c10::AliasAnalysisKind::PURE_FUNCTION),
     torch::jit::Operator(passes::wantsGradientKind(), makeWantsGradient,
                          c10::AliasAnalysisKind::PURE_FUNCTION),
+    torch::jit::Operator(passes::fenceKind(), makeFence, c10::AliasAnalysisKind::CONSERVATIVE),
     torch::jit::Operator(passes::tickKind(), makeTick, c10::AliasAnalysisKind::CONSERVATIVE),
 });
 

@@ -6,12 +6,23 @@
 #include "csrc/runtime/counters.h"
 #include "csrc/runtime/guards.h"
 #include "csrc/runtime/worker.h"
+#include "passes/fence_loops.h"
 
 namespace torchgraft::runtime {
+namespace {
+
+/// A GraphExecutor would bring the graph back to our passes.
+torch::jit::Code interpreted(torch::jit::Graph& graph) {
+  const auto copy = graph.copy();
+  passes::fenceLoops(*copy);
+  return torch::jit::Code(copy, "torchgraft_region");
+}
+
+}  // namespace
 
 Region::Region(const torch::jit::Node& node)
     : graph_(node.g(c10::attr::Subgraph)),
-      original_(graph_, "torchgraft_region"),  // A GraphExecutor would bring the graph back to our passes.
+      original_(interpreted(*graph_)),
       signer_(*graph_),
       weights_(PackedWeights::of(*node.owningGraph())) {
   ++counters().regions;

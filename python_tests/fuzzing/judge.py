@@ -14,8 +14,6 @@ from python_tests.fuzzing.program import ERRORS
 from python_tests.fuzzing.rounding import WIDENING_SEED, Jitter, same_elements, unexplained
 
 JITTERED_RUNS = (2, 4, 8, 16, 40, 120)
-LOST_VARIABLE = (RuntimeError, "Expected Tensor but got None")
-"""PyTorch's interpreter can lose a tensor that a loop both starts from and reads."""
 
 
 @dataclass
@@ -166,7 +164,7 @@ def first_difference(program, fuser):
         for reference, want in references(program, plain, call):
             if not (found := difference(program, reference, variant, outcomes[call], want)):
                 break
-        if found and not outcomes[call].facts["error"] == want.facts["error"] == LOST_VARIABLE:
+        if found:
             return f"{found} (variant {variant})"
     return None
 
