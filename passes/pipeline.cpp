@@ -4,6 +4,7 @@
 
 #include "csrc/cpu/loops/emit_loops.h"
 #include "csrc/cpu/schedule/chain.h"
+#include "csrc/cpu/schedule/elide_copies.h"
 #include "csrc/cpu/schedule/fuse.h"
 #include "csrc/cpu/schedule/stage_operands.h"
 #include "csrc/diagnostics/instrument.h"
@@ -11,10 +12,12 @@
 #include "csrc/graph/spec.h"
 #include "passes/nnc/ask_nnc.h"
 #include "passes/nnc/prepare_for_nnc.h"
+#include "passes/partition/loops.h"
 #include "passes/partition/partition.h"
 #include "passes/partition/unpack_weights.h"
 #include "passes/partition/warn_once.h"
 #include "passes/profile/profile.h"
+#include "passes/profile/side_profile.h"
 #include "passes/region/decompose.h"
 #include "passes/region/inputs.h"
 #include "passes/region/lower.h"
@@ -36,17 +39,19 @@ LoweredRegion lowerRegion(RegionExample example, const cpu::MachineModel& machin
   auto& [graph, tracker, modes, packedInputs] = example;
   const graph::AssumedModes assumed(modes);
 
-  const Specialization specialization = evaluatePartially(*graph, tracker);
+  Specialization specialization = evaluatePartially(*graph, tracker);
   log.after("specialize", *graph);
-  const WriteCounts writes = removeInPlace(*graph);
+  Writes writes = removeInPlace(*graph, specialization);
   log.after("remove in-place", *graph);
   OutputGraph outputs = splitOffViews(*graph, specialization, tracker);
   log.after("split off views", *graph);
 
   // The original operators decide the layout of the results. After this, no one can see a stride.
   const auto results = c10::fmap(graph->outputs(), [](const Value* output) { return graph::specOf(output); });
-  const auto versions = c10::fmap(
-      graph->outputs(), [&](const Value* output) { return writes.contains(output) ? writes.at(output) : 0; });
+  const auto versions =
+      c10::fmap(graph->outputs(), [&](const Value* output) { return writes.counts[output]; });
+  for (Value* value : writes.commits) graph->registerOutput(value);
+  std::erase_if(packedInputs, [&](size_t input) { return writes.counts[graph->inputs()[input]] != 0; });
   std::vector<at::Tensor> folded = mergeSiblings(graph, machine.lowering.maxMergedWeights);
   log.after("merge siblings", *graph);
   std::ranges::move(decomposeForLowering(graph, tracker), std::back_inserter(folded));
@@ -54,7 +59,10 @@ LoweredRegion lowerRegion(RegionExample example, const cpu::MachineModel& machin
   ops::Lowered lowered = lower(*graph, results, tracker, machine, packedInputs);
   log.show("program", "after lower", lowered.program);
 
-  for (size_t i = 0; i < versions.size(); ++i) lowered.results[i].version = versions[i];
+  for (size_t i = 0; i < versions.size(); ++i) lowered.results[i].version = tracker.resolve(versions[i]);
+  for (const Value* input : graph->inputs()) {
+    if (writes.counts[input] != 0) lowered.writes[input->offset()] = tracker.resolve(writes.counts[input]);
+  }
   for (tensor::Size& number : outputs.numbers) number = tracker.resolve(number);
   return {std::move(lowered), std::move(outputs), tracker.guard(), tracker.isExampleTooSmall(),
           std::move(folded)};
@@ -64,6 +72,8 @@ cpu::Executable scheduleProgram(const tensor::Program& program, const cpu::Machi
                                 PassLog& log) {
   cpu::Schedule schedule = cpu::fuse(program, machine);
   log.show("schedule", "after fuse", schedule);
+  cpu::elideCopies(schedule);
+  log.show("schedule", "after elide copies", schedule);
   cpu::stageStridedOperands(schedule, machine);
   log.show("schedule", "after stage operands", schedule);
   cpu::formChains(schedule, machine);
@@ -82,9 +92,15 @@ Partitioner partitionerFor(const Config& config) {
 
 }  // namespace
 
+void prepareForProfiling(torch::jit::Node& node) {
+  keepLoopsRolled(*node.owningGraph());
+  addSideProfile(node);
+}
+
 void rewriteProfiledGraph(const std::shared_ptr<Graph>& graph, const Config& config) {
   PassLog log(&config);
   adoptProfiledTypes(graph);
+  releaseLoops(*graph);
   log.after("profiling", *graph);
   applyRegisteredRules(graph);
   log.after("registered rules", *graph);
@@ -95,6 +111,8 @@ void partitionGraph(const std::shared_ptr<Graph>& graph, const Config& config) {
   if (cpu::isAvailable() && config.fuser != Fuser::Nnc) {
     unpackWeightLists(*graph);
     log.after("unpack weights", *graph);
+    unpackCarriedTuples(*graph);
+    log.after("unpack carried tuples", *graph);
     partitionerFor(config).formRegions(*graph);
   }
   log.after("partition", *graph);

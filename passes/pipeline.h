@@ -10,6 +10,9 @@
 
 namespace torchgraft::passes {
 
+/// For each node that PyTorch asks about, as it instruments the graph that it will profile.
+void prepareForProfiling(torch::jit::Node& node);
+
 /// These two run on the executor's profiled graph, just before PyTorch's fuser. The first applies the
 /// registered rules, which may call into Python.
 void rewriteProfiledGraph(const std::shared_ptr<torch::jit::Graph>& graph, const config::Config& config);

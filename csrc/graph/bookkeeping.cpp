@@ -1,5 +1,6 @@
 #include "csrc/graph/bookkeeping.h"
 
+#include "csrc/graph/slots.h"
 #include "csrc/graph/spec.h"
 
 namespace torchgraft::graph {
@@ -82,12 +83,13 @@ bool isTensorQuery(const Node& node) {
 }
 
 bool changesList(const Node& node) {
-  if (node.kind() != c10::aten::pop) return node.kind() == c10::aten::append;
+  if (node.kind() != c10::aten::pop && node.kind() != c10::aten::add_)
+    return node.kind() == c10::aten::append;
   return *node.input(0)->type() == *c10::ListType::ofTensors();
 }
 
 bool isContainerOperation(const Node& node) {
-  if (changesList(node)) return true;
+  if (changesList(node) || buildsDict(node)) return true;
   if (takesTensor(node) &&
       isNamed(node, {"aten::split", "aten::split_with_sizes", "aten::chunk", "aten::unbind"}))
     return true;

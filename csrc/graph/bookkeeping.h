@@ -18,10 +18,11 @@ bool isArithmetic(const torch::jit::Node& node);
 /// Reads a size, the dtype or another property that a plan's signature fixes.
 bool isTensorQuery(const torch::jit::Node& node);
 
-/// `append`, or `pop` from a list of tensors.
+/// `append`, or `pop` and `+=` on a list of tensors.
 bool changesList(const torch::jit::Node& node);
 
 /// Builds, changes, tests or takes apart a list, a tuple or an Optional. Splitting a tensor builds a list.
+/// Of dicts, it only builds one.
 bool isContainerOperation(const torch::jit::Node& node);
 
 /// `a is b`, on tensors.

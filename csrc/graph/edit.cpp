@@ -70,6 +70,23 @@ void inlineGraph(Node* node, Graph& graph) {
   replaceNode(node, results);
 }
 
+std::vector<Value*> copyBlock(torch::jit::Block& block, at::ArrayRef<Value*> inputs, Node* place) {
+  std::unordered_map<Value*, Value*> copies;
+  for (Value* input : block.inputs()) copies[input] = inputs[input->offset()];
+  const auto copyOf = [&](Value* value) { return copies.contains(value) ? copies[value] : value; };
+  for (Node* node : block.nodes()) {
+    Node* copy = block.owningGraph()->createClone(node, copyOf)->insertBefore(place);
+    for (Value* output : node->outputs()) copies[output] = copy->output(output->offset());
+  }
+  return c10::fmap(block.outputs(), copyOf);
+}
+
+bool isInside(const Value* value, const torch::jit::Block& block) {
+  const Node* node = value->node();
+  while (node != nullptr && node->owningBlock() != &block) node = node->owningBlock()->owningNode();
+  return node != nullptr;
+}
+
 void fillBlock(torch::jit::Block& block, Graph& contents, at::ArrayRef<Value*> inputs) {
   const torch::jit::WithInsertPoint inside(&block);
   for (Value* output : torch::jit::insertGraph(*block.owningGraph(), contents, inputs))

@@ -21,6 +21,13 @@ void replaceNode(torch::jit::Node* node, at::ArrayRef<torch::jit::Value*> values
 /// Puts a copy of `graph`, with the node's operands as its inputs, in the place of `node`.
 void inlineGraph(torch::jit::Node* node, torch::jit::Graph& graph);
 
+/// Inserts a copy of the block's nodes before `place`, and returns the copies of its outputs.
+std::vector<torch::jit::Value*> copyBlock(torch::jit::Block& block, at::ArrayRef<torch::jit::Value*> inputs,
+                                          torch::jit::Node* place);
+
+/// Whether the value is defined in the block, or in one inside it.
+bool isInside(const torch::jit::Value* value, const torch::jit::Block& block);
+
 /// Appends a copy of `contents` to an empty block, and makes its outputs the block's.
 void fillBlock(torch::jit::Block& block, torch::jit::Graph& contents,
                at::ArrayRef<torch::jit::Value*> inputs);

@@ -11,7 +11,15 @@ inline c10::Symbol regionKind() {
   return kKind;
 }
 
-/// A Region with this attribute has kept the types in its Subgraph, so that it can be partitioned again.
+/// When a Region gives way to smaller ones.
+enum class MaySplit : uint8_t {
+  Never,
+  WhenPinned,   ///< If it needs too many plans.
+  WhenRefused,  ///< Also if a call is refused.
+};
+
+/// A Region with this attribute, a MaySplit, has kept the types in its Subgraph, so that it can be
+/// partitioned again.
 inline c10::Symbol maySplitKey() {
   static const auto kKey = c10::Symbol::attr("may_split");
   return kKey;
@@ -39,6 +47,12 @@ inline c10::Symbol wantsGradientKind() {
 /// Does nothing, but stays where it is.
 inline c10::Symbol fenceKind() {
   static const auto kKind = c10::Symbol::fromQualString("torchgraft::Fence");
+  return kKind;
+}
+
+/// Gives True, but is no constant. PyTorch does not unroll a loop that starts on it.
+inline c10::Symbol opaqueTrueKind() {
+  static const auto kKind = c10::Symbol::fromQualString("torchgraft::OpaqueTrue");
   return kKind;
 }
 

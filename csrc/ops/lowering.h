@@ -28,7 +28,7 @@ struct Lowered {
   using Argument = std::variant<size_t, at::Tensor, Iota>;
   struct Result {
     SymbolicSpec spec;
-    uint32_t version = 0;     ///< How often the original nodes wrote to it.
+    Size version = 0;         ///< How often the original nodes wrote to it.
     bool isFromCall = false;  ///< It is the very tensor that ATen returned.
   };
 
@@ -36,6 +36,8 @@ struct Lowered {
   std::vector<Argument> arguments;  ///< One for each of the program's.
   std::vector<Result> results;
   std::vector<AtenCall> calls;  ///< By Node::callee.
+  std::map<size_t, Size>
+      writes;  ///< For each of the graph's inputs that the program changes: how often the original nodes do.
 };
 
 /// The program so far, and the tensor that stands for each value of the graph.

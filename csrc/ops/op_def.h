@@ -19,6 +19,7 @@ struct OpDef {
   bool isPredicate = false;     ///< It computes in its operands' dtype, and returns bool.
   bool isCopy = false;          ///< ATen is as fast at a lone one.
   bool returnsOperand = false;  ///< Wherever it is compiled, its result is its first operand itself.
+  bool ignoresSelf = false;     ///< Its first operand lends only its type.
   NodeTest hidesAlias = {};  ///< A result may share an operand's memory, though the schema does not say so.
 
   /// These `Scalar` operands decide a size or a formula, so each value needs a plan. Others may vary freely.
@@ -42,6 +43,11 @@ struct OpDef {
   std::function<bool(const torch::jit::Node&, const cpu::MachineModel&)> isAtenFaster = {};
   std::string limits = {};  ///< For the docs: the cases that are not compiled.
 };
+
+/// A write to a view becomes `overwrite(copy, the view of that copy, values)`, where the copy is an
+/// `own_copy(base, strides)`.
+inline constexpr const char* kOwnCopy = "torchgraft::own_copy";
+inline constexpr const char* kOverwrite = "torchgraft::overwrite";
 
 /// What ATen does with a function's subnormal operands and results, on a thread that flushes such numbers.
 /// Its math library keeps them, and its plain arithmetic flushes them.

@@ -12,7 +12,6 @@
 #include "csrc/runtime/thread_pool.h"
 #include "csrc/runtime/worker.h"
 #include "passes/pipeline.h"
-#include "passes/profile/side_profile.h"
 #include "passes/rules/registered_rules.h"
 
 namespace torchgraft {
@@ -33,7 +32,7 @@ const config::Config* configIfSwitchedOn() {
 /// PyTorch asks whether to profile a node that it would skip. No other hook sees the graph that it will run
 /// for the profile, which is a private copy.
 bool whileInstrumenting(const torch::jit::Node* node) {
-  if (isEnabled()) passes::addSideProfile(*const_cast<torch::jit::Node*>(node));
+  if (isEnabled()) passes::prepareForProfiling(*const_cast<torch::jit::Node*>(node));
   return false;
 }
 

@@ -39,6 +39,10 @@ Operation makeFence(const Node* /*node*/) {
   return [](Stack&) {};
 }
 
+Operation makeOpaqueTrue(const Node* /*node*/) {
+  return [](Stack& stack) { stack.emplace_back(true); };
+}
+
 /// Through this node an optimized graph reports to a recording.
 Operation makeTick(const Node* node) {
   return [index = node->i(c10::attr::index), interrupts = node->i(c10::attr::value) != 0](Stack&) {
@@ -58,6 +62,7 @@ const torch::jit::RegisterOperators kNodes({
     torch::jit::Operator(graph::wantsGradientKind(), makeWantsGradient,
                          c10::AliasAnalysisKind::PURE_FUNCTION),
     torch::jit::Operator(graph::fenceKind(), makeFence, c10::AliasAnalysisKind::CONSERVATIVE),
+    torch::jit::Operator(graph::opaqueTrueKind(), makeOpaqueTrue, c10::AliasAnalysisKind::CONSERVATIVE),
     torch::jit::Operator(graph::tickKind(), makeTick, c10::AliasAnalysisKind::CONSERVATIVE),
 });
 

@@ -40,8 +40,9 @@ at::DimVector stridesFor(const at::Tensor& tensor, at::IntArrayRef sizes) {
 Example::Example(const SignatureBuilder& signatures, at::ArrayRef<c10::IValue> inputs,
                  std::set<size_t> parameters, std::set<size_t> packed)
     : signatures_(&signatures), parameters_(std::move(parameters)), packed_(std::move(packed)) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const size_t first = passes::firstOccurrence(inputs, i);
+  std::vector<size_t> earlier;
+  for (size_t i = 0; i < inputs.size(); earlier.push_back(i++)) {
+    const size_t first = passes::identityOf(inputs, i, earlier);
     inputs_.push_back(first < i ? inputs_[first] : hollowCopy(inputs[i]));
   }
   describe(processState());

@@ -98,7 +98,11 @@ Outcome launch(const LaunchPlan& plan, const cpu::MachineCode& code, std::span<c
   const KernelRunner runner{plan, code, frame.slots, hostTraps()};
   for (const LaunchPlan::Step& step : plan.steps) {
     if (const auto* kernel = std::get_if<LaunchPlan::Kernel>(&step.action)) {
-      if (!runner.runKernel(*kernel, frame.scratch())) return Outcome::Missed;
+      if (!runner.runKernel(*kernel, frame.scratch())) {
+        if (step.commits)
+          throw std::bad_alloc();  // Nothing else can stop one, and it is too late to fall back.
+        return Outcome::Missed;
+      }
     } else if (const auto* loop = std::get_if<LaunchPlan::Loop>(&step.action)) {
       if (!runner.runLoop(*loop, frame.scratch())) return Outcome::Missed;
     } else {

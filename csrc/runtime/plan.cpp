@@ -9,6 +9,7 @@
 #include "csrc/runtime/float_mode.h"
 #include "csrc/runtime/launch.h"
 #include "csrc/runtime/packed_parameter.h"
+#include "csrc/runtime/state.h"
 
 namespace torchgraft::runtime {
 namespace {
@@ -59,8 +60,8 @@ std::string describeOutputs(const std::vector<ops::Lowered::Result>& results, co
   std::string text = aliasing;
   for (const ops::Lowered::Result& result : results) {
     const TensorSpec spec = result.spec.evaluate(symbols);
-    text +=
-        c10::str(' ', spec.dtype, at::IntArrayRef(spec.sizes), at::IntArrayRef(spec.strides), result.version);
+    text += c10::str(' ', spec.dtype, at::IntArrayRef(spec.sizes), at::IntArrayRef(spec.strides),
+                     ops::evaluate({result.version}, symbols)[0]);
   }
   return text;
 }
@@ -77,6 +78,7 @@ Plan::Plan(const torch::jit::Graph& graph, passes::LoweredRegion region, const c
   arguments_ = std::move(region.lowered.arguments);
   results_ = std::move(region.lowered.results);
   calls_ = std::move(region.lowered.calls);
+  writes_ = std::move(region.lowered.writes);
   folded_ = std::move(region.foldedConstants);
   for (const auto& [argument, packing] : executable_.weights) {
     const auto* constant = std::get_if<at::Tensor>(&arguments_[argument]);
@@ -85,7 +87,8 @@ Plan::Plan(const torch::jit::Graph& graph, passes::LoweredRegion region, const c
 
   const std::shared_ptr<torch::jit::Graph>& outputs = region.outputs.graph;
   outputNumbers_ = std::move(region.outputs.numbers);
-  if (!outputNumbers_.empty() || outputs->outputs() != outputs->inputs().slice(inputCount_))
+  if (!outputNumbers_.empty() || outputs->nodes().begin() != outputs->nodes().end() ||
+      outputs->outputs() != outputs->inputs().slice(inputCount_))
     outputGraph_.emplace(outputs, "torchgraft_views");
 }
 
@@ -109,8 +112,11 @@ bool Plan::canPackParameters(at::ArrayRef<c10::IValue> inputs) const {
 
 Plan::Binding Plan::bind(std::span<const int64_t> symbols) const {
   Binding binding{cpu::bind(executable_, config_.machine, symbols)};
-  for (const ops::Lowered::Result& result : results_)
+  for (const ops::Lowered::Result& result : results_) {
     binding.results.push_back(result.spec.evaluate(symbols));
+    binding.versions.push_back(ops::evaluate({result.version}, symbols)[0]);
+  }
+  for (const auto& [input, count] : writes_) binding.writes.push_back(ops::evaluate({count}, symbols)[0]);
   for (const ops::AtenCall& call : calls_) binding.calls.emplace_back(call, symbols);
   binding.outputNumbers = ops::evaluate(outputNumbers_, symbols);
   for (const auto& argument : arguments_) {
@@ -120,9 +126,28 @@ Plan::Binding Plan::bind(std::span<const int64_t> symbols) const {
   return binding;
 }
 
+Outcome Plan::checkTargets(at::ArrayRef<c10::IValue> inputs) const {
+  for (const auto& [position, count] : writes_) {
+    const at::Tensor& target = inputs[position].toTensor();
+    // A host that traps needs to see the results before the call counts.
+    if (hostTraps() || (target.is_inference() && !c10::InferenceMode::is_enabled())) return Outcome::Missed;
+    const auto overlaps = [&](const at::Tensor& other) { return mayOverlap(target, other); };
+    const auto isSeenThrough = [&](const ops::Lowered::Argument& argument) {
+      if (const auto* constant = std::get_if<at::Tensor>(&argument)) return overlaps(*constant);
+      const auto* input = std::get_if<size_t>(&argument);
+      return input != nullptr && *input != position && inputs[*input].isTensor() &&
+             overlaps(inputs[*input].toTensor());
+    };
+    if (std::ranges::any_of(arguments_, isSeenThrough) || std::ranges::any_of(folded_, overlaps))
+      return Outcome::Refused;
+  }
+  return Outcome::Ran;
+}
+
 Outcome Plan::run(const Binding& binding, torch::jit::Stack& stack) const {
   RECORD_FUNCTION(name_, torch::jit::last(stack, inputCount_));
   const at::ArrayRef<c10::IValue> inputs = torch::jit::last(stack, inputCount_);
+  if (const Outcome outcome = checkTargets(inputs); outcome != Outcome::Ran) return outcome;
   Frame frame;
   char* const arena = frame.reserveArena(binding.launchPlan.arenaBytes + binding.longestIota * 8);
   if (arena == nullptr) return Outcome::Missed;
@@ -157,6 +182,10 @@ Outcome Plan::run(const Binding& binding, torch::jit::Stack& stack) const {
                    : packedParameter(inputs[std::get<size_t>(arguments_[argument])].toTensor(), packing));
     if (frame.slots.back() == nullptr) return Outcome::Missed;
   }
+  for (size_t i = 0; !writes_.empty() && i < arguments_.size(); ++i) {
+    if (const auto* input = std::get_if<size_t>(&arguments_[i]); input != nullptr && writes_.contains(*input))
+      frame.slots[i] = inputs[*input].toTensor().mutable_data_ptr();
+  }
   frame.slots.resize(executable_.slots.size());  // For the results of calls.
   frame.slots.push_back(arena);
 
@@ -165,8 +194,14 @@ Outcome Plan::run(const Binding& binding, torch::jit::Stack& stack) const {
     return outcome;
   for (size_t i = 0; i < results.size(); ++i) {
     if (results_[i].isFromCall) results[i] = frame.take(arguments_.size() + i);
-    if (results_[i].version > 0 && !results[i].is_inference())
-      results[i].unsafeGetTensorImpl()->set_version_counter(c10::VariableVersion(results_[i].version));
+    if (binding.versions[i] > 0 && !results[i].is_inference())
+      results[i].unsafeGetTensorImpl()->set_version_counter(c10::VariableVersion(binding.versions[i]));
+  }
+  for (auto rise = binding.writes.begin(); const auto& [position, count] : writes_) {
+    const at::Tensor& target = inputs[position].toTensor();
+    c10::VariableVersion version = target.unsafeGetTensorImpl()->version_counter();
+    if (!target.is_inference()) version.set_version(version.current_version() + *rise);
+    ++rise;
   }
   if (hostTraps()) {  // Kernels never trap, and the original nodes may.
     const MaskedTraps masked;

@@ -24,6 +24,8 @@ class Plan {
     std::vector<BoundCall> calls = {};
     std::vector<int64_t> outputNumbers = {};
     int64_t longestIota = 0;
+    std::vector<int64_t> versions = {};  ///< Of the results,
+    std::vector<int64_t> writes = {};    ///< and how far those of the inputs that are written rise.
   };
 
   /// Holds for as long as the example's constants keep their layouts, and are watched.
@@ -49,6 +51,9 @@ class Plan {
   const std::vector<at::Tensor>& foldedConstants() const { return folded_; }
 
  private:
+  /// Whether the original nodes could write to those inputs, and no other argument would see it.
+  Outcome checkTargets(at::ArrayRef<c10::IValue> inputs) const;
+
   const config::Config& config_;
   std::string name_;
   size_t inputCount_;
@@ -56,6 +61,7 @@ class Plan {
   std::vector<ops::Lowered::Argument> arguments_;
   std::vector<ops::Lowered::Result> results_;
   std::vector<ops::AtenCall> calls_;
+  std::map<size_t, tensor::Size> writes_;
   std::string aliasing_;
   std::vector<std::shared_ptr<PackedWeight>>
       packed_;  ///< For each of the executable's weights. Null for a parameter.

@@ -7,9 +7,11 @@
 #include "csrc/runtime/guards.h"
 #include "csrc/runtime/per_thread.h"
 #include "csrc/runtime/scratch.h"
+#include "csrc/runtime/state.h"
 #include "csrc/runtime/worker.h"
 #include "passes/partition/mkldnn.h"
 #include "passes/profile/profile.h"
+#include "passes/region/writes.h"
 #include "passes/workarounds/fence_loops.h"
 
 namespace torchgraft::runtime {
@@ -71,7 +73,11 @@ std::shared_ptr<CompileBudget> budgetOf(const torch::jit::Graph& function) {
 RegionFacts factsOf(const torch::jit::Node& region) {
   const bool maySplit = region.hasAttribute(graph::maySplitKey());
   auto graph = maySplit ? withoutTypes(*region.g(c10::attr::Subgraph)) : region.g(c10::attr::Subgraph);
-  return {passes::withoutMkldnn(graph), interpreted(*graph), parametersOf(region), maySplit,
+  return {passes::withoutMkldnn(graph),
+          interpreted(*graph),
+          parametersOf(region),
+          passes::changedInputs(*graph),
+          static_cast<graph::MaySplit>(maySplit ? region.i(graph::maySplitKey()) : 0),
           budgetOf(*region.owningGraph())};
 }
 
@@ -80,7 +86,7 @@ RegionFacts factsOf(const torch::jit::Node& region) {
 Region::Region(const torch::jit::Node& node)
     : profiled_(node.hasAttribute(graph::maySplitKey()) ? node.g(c10::attr::Subgraph) : nullptr),
       facts_(factsOf(node)),
-      callsAten_(ops::holdsAtenCall(*facts_.graph->block())),
+
       overrides_(*facts_.graph) {
   StorageHolders holders(*node.owningGraph());
   Worker::instance().runHere([&] { newest_ = &variants_.emplace_back(facts_, Variant::Tensors(), holders); });
@@ -95,29 +101,29 @@ void Region::run(torch::jit::Stack& stack) {
   if (diagnostics::Recording* recording = diagnostics::Recording::current())
     return runRecorded(stack, *recording);
   const auto serve = [&] {
-    if (runCompiled(stack) != Outcome::Ran) runOriginal(stack);
+    if (!runCompiled(stack)) runOriginal(stack);
   };
   facts_.budget->isLeft() ? serve() : facts_.budget->earn(secondsOf(serve));
 }
 
-Outcome Region::runCompiled(torch::jit::Stack& stack) {
+bool Region::runCompiled(torch::jit::Stack& stack) {
   const config::Config* config = config::current();
-  Outcome outcome = Outcome::Missed;
   if (config != nullptr && whyNotEligible(&overrides_) == nullptr) {
-    if (!isSplit_) outcome = currentVariant().run(stack, *config);
+    const Outcome outcome = isSplit_ ? Outcome::Missed : currentVariant().run(stack, *config);
     if (outcome == Outcome::Ran) {
       ++counters().compiledCalls;
-      return outcome;
+      return true;
     }
     if (outcome == Outcome::TooManyPlans && profiled_) split(passes::SplitAt::PinnedValues, *config);
-    if (outcome == Outcome::Refused && callsAten_) split(passes::SplitAt::Calls, *config);
+    if (outcome == Outcome::Refused && facts_.maySplit == graph::MaySplit::WhenRefused)
+      split(passes::SplitAt::Calls, *config);
     if (isSplit_) {  // Its regions count for themselves.
       torch::jit::InterpreterState(*split_).run(stack);
-      return Outcome::Ran;
+      return true;
     }
   }
   ++counters().fallbackCalls;
-  return outcome;
+  return false;
 }
 
 void Region::split(passes::SplitAt where, const config::Config& config) {
@@ -140,17 +146,26 @@ void Region::runOriginal(torch::jit::Stack& stack) const {
   torch::jit::InterpreterState(facts_.original).run(stack);
 }
 
-/// Where compiled code has served the call, the original nodes write to no input, and so can run as well.
+/// Where compiled code has served the call, the original nodes can run as well, on a copy of what they write
+/// to.
 void Region::runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recording) {
-  torch::jit::Stack inputs = torch::jit::last(stack, facts_.graph->inputs().size()).vec();
+  const torch::jit::Stack inputs = torch::jit::last(stack, facts_.graph->inputs().size()).vec();
+  const torch::jit::Stack copies = recording.compares() ? withOwnState(inputs, facts_.changed) : inputs;
   const rewrite::RuleCounter counter(&recording.builtInRules);
-  if (runCompiled(stack) != Outcome::Ran) {
+  if (!runCompiled(stack)) {
     const char* obstacle = whyNotEligible(&overrides_);
     recording.noteMiss(obstacle != nullptr ? obstacle : newest_.load()->causeOfMiss(inputs));
     runOriginal(stack);
   } else if (recording.compares()) {
-    runOriginal(inputs);
-    recording.compare(torch::jit::last(stack, inputs.size()).vec(), inputs);
+    torch::jit::Stack theirs = copies;
+    runOriginal(theirs);
+    torch::jit::Stack ours = torch::jit::last(stack, theirs.size()).vec();
+    for (const size_t position : facts_.changed) {
+      if (!inputs[position].isTensor()) continue;
+      ours.push_back(inputs[position]);
+      theirs.push_back(copies[position]);
+    }
+    recording.compare(ours, theirs);
   }
 }
 

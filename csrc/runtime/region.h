@@ -10,8 +10,9 @@ namespace torchgraft::runtime {
 
 /// What a Region node does: it runs a plan that serves the call, or else its original nodes.
 ///
-/// A plan has to predict the types that its calls to ATen give, and some operators need a plan for each size.
-/// Where that fails, the region is split for good into smaller regions between those nodes.
+/// A plan has to predict the types that its calls to ATen give, not every write or loop can be lowered, and
+/// some operators need a plan for each size. Where that fails, the region is split for good into smaller
+/// regions between those nodes.
 class Region {
  public:
   explicit Region(const torch::jit::Node& node);
@@ -25,8 +26,8 @@ class Region {
   /// In the last of these, every constant is live.
   static constexpr size_t kMaxVariants = 5;
 
-  /// Unless it has run, the stack is as it was.
-  Outcome runCompiled(torch::jit::Stack& stack);
+  /// If it returns false, the stack is as it was.
+  bool runCompiled(torch::jit::Stack& stack);
   void runOriginal(torch::jit::Stack& stack) const;
   void runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recording);
   /// One whose plans hold for the constants as they are now.
@@ -35,7 +36,7 @@ class Region {
 
   std::shared_ptr<torch::jit::Graph> profiled_;  ///< With the types of the profile. Null unless it may split.
   RegionFacts facts_;
-  bool callsAten_;
+
   OverrideWatch overrides_;
 
   std::mutex changing_;          ///< Guards these two:

@@ -74,15 +74,15 @@ bool describeValue(const c10::IValue& input, bool takesRunTimeNumber, Signature&
 }  // namespace
 
 SignatureBuilder::SignatureBuilder(torch::jit::Graph& region)
-    : dependsOnIdentity_(passes::dependsOnIdentity(region)) {
+    : identified_(passes::identifiedInputs(region)) {
   for (const torch::jit::Value* input : region.inputs())
     takesRunTimeNumber_.push_back(passes::takesRunTimeNumber(*input));
 }
 
 bool SignatureBuilder::describe(at::ArrayRef<c10::IValue> inputs, size_t position,
                                 Signature& signature) const {
-  if (dependsOnIdentity_)
-    signature.push_back(static_cast<int64_t>(passes::firstOccurrence(inputs, position)));
+  if (!identified_.empty())
+    signature.push_back(static_cast<int64_t>(passes::identityOf(inputs, position, identified_)));
   return describeValue(inputs[position], takesRunTimeNumber_[position], signature);
 }
 

@@ -26,7 +26,7 @@ class SignatureBuilder {
 
  private:
   std::vector<bool> takesRunTimeNumber_;
-  bool dependsOnIdentity_;
+  std::vector<size_t> identified_;
 };
 
 }  // namespace torchgraft::runtime

@@ -12,6 +12,7 @@
 #include "csrc/runtime/packed_parameter.h"
 #include "csrc/runtime/planner.h"
 #include "csrc/runtime/process_state.h"
+#include "csrc/runtime/state.h"
 #include "csrc/runtime/worker.h"
 #include "passes/region/containers.h"
 
@@ -126,8 +127,8 @@ Outcome Variant::runPlan(torch::jit::Stack& stack, const config::Config& config)
   return outcome;
 }
 
-/// The original nodes have no effects where a plan has served the call.
-bool Variant::losesTrial(const PlanCache::Bound& bound, const torch::jit::Stack& inputs) const {
+/// Where a plan has served the call, the original nodes have no effects but their writes.
+bool Variant::losesTrial(const PlanCache::Bound& bound, torch::jit::Stack inputs) const {
   const auto timePlan = [&] {
     torch::jit::Stack stack = inputs;
     return secondsOf([&] { bound.entry->plan->run(bound.binding, stack); });
@@ -137,6 +138,7 @@ bool Variant::losesTrial(const PlanCache::Bound& bound, const torch::jit::Stack&
     return secondsOf([&] { torch::jit::InterpreterState(region_.original).run(stack); });
   };
   try {
+    inputs = withOwnState(inputs, region_.changed);
     return bound.entry->net.losesTrial(timePlan, timeOriginal);
   } catch (const std::exception&) {  // They need more memory than the plan does.
     return false;
@@ -172,9 +174,9 @@ void Variant::requestPlan(at::ArrayRef<c10::IValue> inputs, const config::Config
 
 Example Variant::exampleOf(at::ArrayRef<c10::IValue> inputs) const {
   std::set<size_t> packed;
+  const bool mayPack = plans_.retiredCount() < kMaxRetired;
   for (const size_t position : region_.parameters) {
-    if (plans_.retiredCount() < kMaxRetired && inputs[position].isTensor() &&
-        mayPackParameter(inputs[position].toTensor()))
+    if (mayPack && inputs[position].isTensor() && mayPackParameter(inputs[position].toTensor()))
       packed.insert(position);
   }
   return {signatures_, inputs, region_.parameters, std::move(packed)};
@@ -200,7 +202,7 @@ void Variant::addPlan(const Example& example, const config::Config& config) {
   Planner planner(*graph_, plans_, example, config);
   if (planner.wantsCorner()) plans_.judgeCorners(signature, [&] { return planner.outputLayout(); });
   if (!needsPlan(signature)) return;
-  if (region_.maySplit && planner.isFamilyFull())
+  if (region_.maySplit != graph::MaySplit::Never && planner.isFamilyFull())
     return plans_.refuse(signature, Outcome::TooManyPlans, "the region has as many plans as it may");
   auto plan = std::make_unique<const Plan>(*graph_, planner.lower(), config);
   ++(plan->isFromDisk() ? counters().cacheHits : counters().plansCompiled);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "csrc/graph/node_kinds.h"
 #include "csrc/runtime/compile_budget.h"
 #include "csrc/runtime/example.h"
 #include "csrc/runtime/plan_cache.h"
@@ -12,7 +13,8 @@ struct RegionFacts {
   std::shared_ptr<torch::jit::Graph> graph;
   torch::jit::Code original;
   std::set<size_t> parameters;  ///< The inputs that are those of a module.
-  bool maySplit;                ///< Smaller regions might do with fewer plans.
+  std::set<size_t> changed;     ///< The inputs that it may write to.
+  graph::MaySplit maySplit;
   std::shared_ptr<CompileBudget> budget;
 };
 
@@ -45,7 +47,7 @@ class Variant {
   std::shared_ptr<torch::jit::Graph> takeConstants(torch::jit::Graph& region, StorageHolders& holders);
   Outcome runPlan(torch::jit::Stack& stack, const config::Config& config);
   /// Of a plan that has just served a call with these inputs.
-  bool losesTrial(const PlanCache::Bound& bound, const torch::jit::Stack& inputs) const;
+  bool losesTrial(const PlanCache::Bound& bound, torch::jit::Stack inputs) const;
   /// Compiles, or has the worker compile.
   void requestPlan(at::ArrayRef<c10::IValue> inputs, const config::Config& config);
   Example exampleOf(at::ArrayRef<c10::IValue> inputs) const;

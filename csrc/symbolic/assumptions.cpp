@@ -130,14 +130,17 @@ Size Assumptions::resolveSymbol(int id) {
 
 /// Whole multiples come out first, so that (n - 1) / 2 + 1 and (n + 1) / 2 are seen to be one size.
 Size Assumptions::resolveQuotient(const Size& a, const Size& b) {
+  const auto symbolFor = [](int id, const Pair& operands) {
+    return Size::symbol(
+        id, floorDivide(operands.first.typical(), std::max<int64_t>(operands.second.typical(), 1)));
+  };
   Size whole = a / b;
   if (b.isConstant()) whole += floorDivide((a % b).evaluate([](int) { return int64_t{0}; }), b.constant());
   const Size rest = a - whole * b;
   if (rest == 0 || (rest.isConstant() && b.isConstant())) return whole;
   // And n / 2 / 2 is n / 4.
   for (const auto& [operands, id] : quotients_) {
-    const Size addend = rest - Size::symbol(id, floorDivide(operands.first.typical(),
-                                                            std::max<int64_t>(operands.second.typical(), 1)));
+    const Size addend = rest - symbolFor(id, operands);
     if (addend.isConstant() && b.isConstant() && operands.second.isConstant() &&
         operands.second * b < INT32_MAX)
       return whole + resolveQuotient(operands.first + addend * operands.second, operands.second * b);
@@ -152,7 +155,7 @@ Size Assumptions::resolveQuotient(const Size& a, const Size& b) {
   guardLess(rest, b);
   const auto [entry, isNew] = quotients_.try_emplace({rest, b});
   if (isNew) entry->second = divide(rest, b).symbols().front();
-  return whole + Size::symbol(entry->second, floorDivide(rest.typical(), std::max<int64_t>(b.typical(), 1)));
+  return whole + symbolFor(entry->second, entry->first);
 }
 
 void Assumptions::unify(const Size& a, const Size& b) {

@@ -40,7 +40,8 @@ bool isAnyOf(const Node& node, std::initializer_list<std::string_view> names) {
 }  // namespace
 
 const InputSizes* SizeTracker::ofInput(const Value* value) const {
-  return inputs_.empty() || value->node()->kind() != c10::prim::Param ? nullptr : &inputs_[value->offset()];
+  return inputs_.empty() || value->node() != value->owningGraph()->param_node() ? nullptr
+                                                                                : &inputs_[value->offset()];
 }
 
 Sizes SizeTracker::sizesOf(Value* tensor) {
@@ -174,6 +175,10 @@ std::optional<Sizes> SizeTracker::deriveFromNumbers(const Node& node) {
   if (isAnyOf(node, {"NumToTensor", "Int", "IntImplicit", "ScalarImplicit"})) return Sizes{a};
   if (node.kind() == c10::aten::neg) return Sizes{a * -1};
   if (numbers.size() < 2) return std::nullopt;
+  if (isAnyOf(node, {"__range_length"}) && (numbers[2] == 1 || numbers[2] == -1)) {
+    const Size length = (numbers[1] - a) * numbers[2];
+    return Sizes{guardLess(length, 0) ? 0 : length};
+  }
   const Size b = numbers[1] * (numbers.size() > 2 ? numbers[2] : 1);  // That is alpha.
   if (isAnyOf(node, {"add", "sub", "mul"}))
     return Sizes{node.kind() == c10::aten::add ? a + b : node.kind() == c10::aten::sub ? a - b : a * b};

@@ -36,6 +36,7 @@ void printHead(std::ostream& out, const Node& node) {
     case Kind::Product: out << "product"; break;
     case Kind::History: out << "history from"; break;
     case Kind::Scatter: out << "scatter " << nameOf(node.reducer); break;
+    case Kind::Write: out << "write"; break;
     case Kind::Loop: out << "loop " << node.body->rounds << " times over"; break;
     case Kind::Call: out << "call" << node.callee; break;
     case Kind::CallResult: out << "result of"; break;

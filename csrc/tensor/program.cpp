@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace torchgraft::tensor {
 namespace {
@@ -156,7 +157,7 @@ Tensor Program::gather(Tensor table, const Selection& selection, const Sizes& st
 Tensor Program::scatter(Tensor table, const Selection& selection, Tensor values, Reducer reducer) {
   const Sizes sizes = table.sizes();
   const Tensor target =
-      appendCopy(table, isBroadcast(nodes_[table.id]) ? contiguousStrides(sizes) : table.strides());
+      ownCopy(table, isBroadcast(nodes_[table.id]) ? contiguousStrides(sizes) : table.strides());
   const std::vector operands{target.id, broadcast(values, selection.sizes).id,
                              offsetOf(target, selection).id};
   append({.kind = Kind::Scatter,
@@ -177,44 +178,73 @@ Tensor Program::scan(Tensor x, size_t dim) {
                      strides);
 }
 
+Tensor Program::overwrite(Tensor part, Tensor values) {
+  const Tensor whole{this, nodes_[part.id].base};
+  const std::vector operands{part.id, broadcast(values, part.sizes()).id};
+  append({.kind = Kind::Write, .dtype = part.dtype(), .sizes = {}, .operands = operands});
+  // Whatever reads the new contents has to come after the write.
+  std::erase_if(known_, [&](const auto& entry) { return entry.first.base == whole.id; });
+  return restride(whole, whole.sizes(), identityMap(whole.rank()));
+}
+
 std::vector<Tensor> Program::loop(const std::vector<Tensor>& initial, const std::vector<Tensor>& sequences,
                                   const Round& round) {
-  const auto body = std::make_shared<LoopBody>(Program(), sequences.front().sizes().front());
-  Node node{.kind = Kind::Loop, .dtype = DType::Bool, .sizes = {}, .body = body};
-  const auto sliceOf = [&](Tensor x) {
-    const Sizes sizes = x.sizes();
-    const Sizes strides = x.strides();
-    node.operands.push_back(x.id);
-    return body->program.argument(x.dtype(), {sizes.begin() + 1, sizes.end()},
-                                  {strides.begin() + 1, strides.end()}, x.isFrozen() && strides.front() == 0);
-  };
+  Program body;
   std::vector<Tensor> states;
-  for (const Tensor first : initial) {
-    const Sizes sizes = followedBy({body->rounds + 1}, first.sizes());
-    const std::vector operands{reshape(first, followedBy({1}, first.sizes())).id};
-    states.push_back(sliceOf(append({.kind = Kind::History,
-                                     .dtype = first.dtype(),
-                                     .sizes = sizes,
-                                     .operands = operands,
-                                     .origins = {Sizes(sizes.size())},
-                                     .address = {0, contiguousStrides(sizes)}})));
-  }
+  for (const Tensor first : initial)
+    states.push_back(body.argument(first.dtype(), first.sizes(), contiguousStrides(first.sizes())));
   std::vector<Tensor> slices;
   for (const Tensor sequence : sequences) {
-    requireEqual(sequence.sizes().front(), body->rounds);
-    slices.push_back(sliceOf(sequence));
+    const Sizes sizes = sequence.sizes();
+    const Sizes strides = sequence.strides();
+    slices.push_back(body.argument(sequence.dtype(), {sizes.begin() + 1, sizes.end()},
+                                   {strides.begin() + 1, strides.end()},
+                                   sequence.isFrozen() && strides.front() == 0));
   }
+  const std::vector<Tensor> next = round(states, slices);
+  for (size_t i = 0; i < states.size(); ++i)
+    body.addResult(body.broadcast(next.at(i), states[i].sizes()), states[i].strides());
+  return loop(initial, sequences, std::move(body));
+}
+
+std::vector<Tensor> Program::loop(std::vector<Tensor> initial, const std::vector<Tensor>& sequences,
+                                  Program body) {
+  const Size rounds = sequences.front().sizes().front();
+  while (initial.size() < body.results_.size()) {
+    const Node result = body.nodes_[body.results_[initial.size()]];
+    body.argument(result.dtype, result.sizes, result.address.strides);
+    std::rotate(body.arguments_.begin() + std::ssize(initial), body.arguments_.end() - 1,
+                body.arguments_.end());
+    initial.push_back(broadcast(literal(result.dtype, 0), result.sizes));
+  }
+  std::vector<int> operands;
+  for (const Tensor first : initial) {
+    const Sizes sizes = followedBy({rounds + 1}, first.sizes());
+    const std::vector parts{reshape(first, followedBy({1}, first.sizes())).id};
+    operands.push_back(append({.kind = Kind::History,
+                               .dtype = first.dtype(),
+                               .sizes = sizes,
+                               .operands = parts,
+                               .origins = {Sizes(sizes.size())},
+                               .address = {0, contiguousStrides(sizes)}})
+                           .id);
+  }
+  for (const Tensor sequence : sequences) {
+    requireEqual(sequence.sizes().front(), rounds);
+    operands.push_back(sequence.id);
+  }
+  append({.kind = Kind::Loop,
+          .dtype = DType::Bool,
+          .sizes = {},
+          .operands = operands,
+          .body = std::make_shared<LoopBody>(std::move(body), rounds)});
 
   std::vector<Tensor> histories;
-  const std::vector<Tensor> next = round(states, slices);
-  const std::vector<int> operands = node.operands;
-  append(std::move(node));
-  for (size_t i = 0; i < states.size(); ++i) {
-    body->program.addResult(body->program.broadcast(next.at(i), states[i].sizes()), states[i].strides());
-    IndexMap afterFirst = identityMap(states[i].rank() + 1);
+  for (const Tensor first : initial) {
+    IndexMap afterFirst = identityMap(first.rank() + 1);
     afterFirst[0].offset = 1;
     histories.push_back(
-        restride({this, operands[i]}, followedBy({body->rounds}, states[i].sizes()), afterFirst));
+        restride({this, operands[histories.size()]}, followedBy({rounds}, first.sizes()), afterFirst));
   }
   return histories;
 }
@@ -355,13 +385,51 @@ void Program::addResult(Tensor x, const Sizes& strides) {
                         node.address.offset == 0 &&
                         std::ranges::all_of(memoryOrder(node.sizes, strides), agrees) &&
                         std::ranges::find(results_, node.base) == results_.end();
-  results_.push_back(isUsable ? node.base : appendCopy(x, strides).id);  // It may be asked for twice.
+  results_.push_back(isUsable ? node.base : ownCopy(x, strides).id);  // It may be asked for twice.
 }
 
 bool Program::adoptResult(Tensor x) {
   if (std::ranges::count(results_, x.id) > 0) return false;
   results_.push_back(x.id);
   return true;
+}
+
+/// A scatter into a copy of the target can go to the target itself, and then touches only what it changes.
+Node Program::updateFor(const Commit& commit) {
+  const auto [target, values] = commit;
+  const Node& changed = nodes_[values.id];
+  const Node& copy = nodes_[changed.base];
+  const auto isIntoCopy = [&](const Node& node) {
+    return node.kind == Kind::Scatter && node.operands[0] == changed.base;
+  };
+  const auto scatter = std::ranges::find_if(nodes_, isIntoCopy);
+  const auto agrees = [&](size_t dim) { return copy.address.strides[dim] == target.strides()[dim]; };
+  if (scatter != nodes_.end() && copy.operands[0] == target.id && changed.sizes == copy.sizes &&
+      changed.address == substitute(copy.address, identityMap(copy.sizes.size()), copy.sizes.size()) &&
+      std::ranges::all_of(memoryOrder(copy.sizes, copy.address.strides), agrees)) {
+    return {.kind = Kind::Scatter,
+            .dtype = scatter->dtype,
+            .sizes = {},
+            .operands = {target.id, scatter->operands[1], scatter->operands[2]},
+            .reducer = scatter->reducer,
+            .indices = scatter->indices};
+  }
+  return {.kind = Kind::Write,
+          .dtype = target.dtype(),
+          .sizes = {},
+          .operands = {target.id, broadcast(values, target.sizes()).id}};
+}
+
+void Program::commit(const std::vector<Commit>& commits) {
+  std::set<int> targets;
+  for (const Commit& one : commits) targets.insert(nodes_[one.target.id].base);
+  std::vector<Node> updates;
+  for (const Commit& one : commits) {
+    int& values = updates.emplace_back(updateFor(one)).operands[1];
+    if (targets.contains(nodes_[values].base))
+      values = copy({this, values}, nodes_[values].address.strides).id;
+  }
+  for (Node& update : updates) append(std::move(update));
 }
 
 Tensor Program::append(Node node) {
@@ -382,7 +450,7 @@ Tensor Program::addComputed(Node node, Sizes strides) {
   return add(std::move(node));
 }
 
-Tensor Program::appendCopy(Tensor x, const Sizes& strides) {
+Tensor Program::ownCopy(Tensor x, const Sizes& strides) {
   return append({.kind = Kind::Map,
                  .dtype = x.dtype(),
                  .sizes = x.sizes(),

@@ -50,10 +50,11 @@ struct Node {
     History,  ///< (first): room for a loop's state before each round and after the last.
     CallResult,  ///< Memory that the Call before it supplies.
 
-    // These have no elements, and run even if no one reads what they write. Only Strided nodes after them do.
+    // These have no elements. Only Strided nodes after them read what they write.
     Call,     ///< Runs `callee` on operands in memory.
     Scatter,  ///< (target, values, offset): combines each value in turn with the element that a Gather would
               ///< read.
+    Write,    ///< (target, values): stores the values where the target's elements are.
     Loop,     ///< (histories..., sequences...): runs `body` on each position along their first dimension in
               ///< turn.
   };
@@ -83,6 +84,8 @@ struct Node {
   /// No kernel computes it, and its layout is not ours to choose.
   bool isSupplied() const { return kind == Kind::Argument || kind == Kind::CallResult; }
   bool hasEffect() const { return kind >= Kind::Call; }
+  /// It changes the memory of its first operand.
+  bool isUpdate() const { return kind == Kind::Scatter || kind == Kind::Write; }
 };
 
 /// Thrown where two sizes have to be equal, and are not the same polynomial.
@@ -127,6 +130,11 @@ class Program {
   Tensor gather(Tensor table, const Selection& selection, const Sizes& strides);
   /// A copy of `table`, in which `values` have been combined with the selected elements, one after another.
   Tensor scatter(Tensor table, const Selection& selection, Tensor values, Reducer reducer);
+  /// A copy that no other node shares.
+  Tensor ownCopy(Tensor x, const Sizes& strides);
+  /// `part` is a view of an own copy, which no one reads. Returns that copy with `values` in the place of
+  /// `part`.
+  Tensor overwrite(Tensor part, Tensor values);
   /// Keeps the reduced dimensions, with size 1. Only a sum may be empty.
   Tensor reduce(Reducer reducer, Tensor x, const std::vector<int64_t>& dims);
   Tensor scan(Tensor x, size_t dim);
@@ -146,6 +154,9 @@ class Program {
   std::vector<Tensor> loop(const std::vector<Tensor>& initial, const std::vector<Tensor>& sequences,
                            const Round& round);
 
+  /// Likewise, of a body that is finished. Its states are contiguous. Any further results are states that no
+  /// round reads.
+  std::vector<Tensor> loop(std::vector<Tensor> initial, const std::vector<Tensor>& sequences, Program body);
   /// Calls code from outside the program, which must have no effect but its results.
   std::vector<Tensor> call(size_t callee, const std::vector<Tensor>& operands,
                            const std::vector<TensorType>& results);
@@ -163,6 +174,14 @@ class Program {
   void addResult(Tensor x, const Sizes& strides);
   /// Makes the result of a call the next result, where it is. Returns false if it is one already.
   bool adoptResult(Tensor x);
+  /// New contents for a view of an argument.
+  struct Commit {
+    Tensor target;
+    Tensor values;
+  };
+  /// Ends the program with these writes, in order. They come after all that reads an argument, or can bail
+  /// out.
+  void commit(const std::vector<Commit>& commits);
 
   const std::vector<Node>& nodes() const { return nodes_; }  ///< Operands come first.
   const std::vector<int>& arguments() const { return arguments_; }
@@ -172,9 +191,10 @@ class Program {
   Tensor append(Node node);
   Tensor add(Node node);
   Tensor addComputed(Node node, Sizes strides);
-  /// A copy that no other node shares.
-  Tensor appendCopy(Tensor x, const Sizes& strides);
+
   Tensor offsetOf(Tensor table, const Selection& selection);
+  /// The node that makes the commit's change. It may read the old contents of its target, and of no other.
+  Node updateFor(const Commit& commit);
 
   std::vector<Node> nodes_;
   std::map<Node, int> known_;  ///< Equal nodes are made once.

@@ -67,7 +67,7 @@ void verifyScatter(const Node& node, const Operands& operands, Checker check) {
   check(
       operands.size() == 3 && operands[2]->dtype == DType::Int64 && operands[2]->sizes == operands[1]->sizes,
       "it needs an int64 offset for each value");
-  check(operands[0]->kind == Kind::Map, "it changes memory that is not its own");
+
   check(operands[0]->dtype == operands[1]->dtype && node.indices.size() == operands[0]->sizes.size(),
         "it does not fit its target");
 }
@@ -107,6 +107,10 @@ void verifyKind(const Node& node, const Operands& operands, Checker check) {
     case Kind::Product: return verifyProduct(node, operands, check);
     case Kind::History: return check(operands.size() == 1, "it has the wrong number of operands");
     case Kind::Scatter: return verifyScatter(node, operands, check);
+    case Kind::Write:
+      return check(operands.size() == 2 && operands[0]->dtype == operands[1]->dtype &&
+                       operands[0]->sizes == operands[1]->sizes,
+                   "it does not fit its target");
     case Kind::Loop: return verifyLoop(node, operands, check);
     case Kind::Call:
       for (const Node* operand : operands)
@@ -121,6 +125,7 @@ void verifyKind(const Node& node, const Operands& operands, Checker check) {
 
 void verify(const Program& program) {
   const std::vector<Node>& nodes = program.nodes();
+  bool hasCommitted = false;
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     const Checker check{"node %", id};
@@ -133,6 +138,10 @@ void verify(const Program& program) {
     check((static_cast<size_t>(node.base) < id) == (node.kind == Kind::View || node.kind == Kind::Strided),
           "only views lie in another node's memory");
     verifyKind(node, operands, check);
+    const Kind target = node.isUpdate() ? nodes[operands[0]->base].kind : Kind::Map;
+    check(target == Kind::Map || target == Kind::Argument, "it changes memory that is not its own");
+    check(!hasCommitted || target == Kind::Argument, "it comes after a commit");
+    hasCommitted = target == Kind::Argument;
   }
   for (std::set<int> seen; const int id : program.results())
     Checker{"node %", static_cast<size_t>(id)}(

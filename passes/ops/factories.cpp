@@ -31,6 +31,14 @@ auto filledWithOperand(size_t position) {
   return [position](const Lowering& in) { return filled(in, in[position]); };
 }
 
+/// A script makes one of these for `x[i] = 0`. A float is rounded to the default dtype on its way.
+Tensor tensorOfNumber(const Lowering& in) {
+  require(!namedFlag(in, "requires_grad"), "the result requires gradients");
+  if (!in.constant(0).isDouble()) return in[0];
+  require(isFloat(in.resultType()) || std::abs(in.constant(0).toDouble()) <= 1e9, "a number is too large");
+  return in.operand(0, requireKernelType(graph::Modes::assumed().defaultDtype)).cast(in.resultType());
+}
+
 Tensor arange(const Lowering& in) {
   const size_t end = in.node().schema().argumentIndexWithName("end").value();
   const auto isInt = [&](size_t position) { return in.constant(position).isInt(); };
@@ -61,6 +69,11 @@ void defineFactories(Definer& op) {
   op("ones ones_like new_ones").set(&OpDef::shapeRunsAten).shape(likeShape).lowersTo(filledWith(1));
   op("full full_like").set(&OpDef::shapeRunsAten).shape(likeShape).lowersTo(filledWithOperand(1));
   op("new_full").set(&OpDef::shapeRunsAten).shape(likeShape).lowersTo(filledWithOperand(2));
+  op("tensor.bool tensor.int tensor.float")
+      .set(&OpDef::needsStableNumbers)
+      .set(&OpDef::isCopy)
+      .shapeFromAten()
+      .lowersTo(tensorOfNumber);
   op("scalar_tensor").shapeFromAten().lowersTo([](const Lowering& in) { return in[0]; });
   op("arange arange.start arange.start_step")
       .set(&OpDef::needsStableNumbers)

@@ -31,6 +31,7 @@ void defineBuiltInOperators(Definer& op) {
   defineTrigonometry(op);
   defineUpsampling(op);
   defineViews(op);
+  defineWrites(op);
   passes::declareHiddenAliases(op);
 }
 

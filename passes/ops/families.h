@@ -30,5 +30,6 @@ void defineSearches(Definer& op);
 void defineTrigonometry(Definer& op);
 void defineUpsampling(Definer& op);
 void defineViews(Definer& op);
+void defineWrites(Definer& op);
 
 }  // namespace torchgraft::ops

@@ -76,7 +76,29 @@ Tensor indexFill(const Lowering& in) {
   return update(in, in[0], advancedIndex(in[0], {{dim, index}}), in[3], Reducer::Last);
 }
 
+/// The position of the mask in `x[:, mask] = one value`, which selects without counting.
+std::optional<int64_t> loneMask(const Operands& operands) {
+  const torch::jit::Node* list = operands.node().input(1)->node();
+  if (list->kind() != c10::prim::ListConstruct || list->inputs().empty()) return std::nullopt;
+  const auto isNone = [](const torch::jit::Value* index) { return index->mustBeNone(); };
+  const int64_t last = std::ssize(list->inputs()) - 1;
+  const bool isOne = std::ranges::all_of(list->inputs().slice(0, last), isNone) &&
+                     !isNone(list->input(last)) && graph::specOf(list->input(last)).dtype == at::kBool &&
+                     operands.tensor(2).rank() == 0 && operands.tensor(2).dtype == operands.tensor(0).dtype &&
+                     !operands.constant(3).toBool();
+  return isOne ? std::optional(last) : std::nullopt;
+}
+
+Tensor putWhere(const Lowering& in, int64_t dim) {
+  const Tensor mask = in.lowered(in.node().input(1)->node()->input(dim));
+  Sizes sizes = mask.sizes();
+  for (size_t i = 0; i < sizes.size(); ++i) tensor::requireEqual(sizes[i], in.sizesOf(0).at(dim + i));
+  sizes.resize(in.sizesOf(0).size() - dim, 1);
+  return select(in.program().reshape(mask, sizes), in[2], in[0]);
+}
+
 Tensor indexPut(const Lowering& in) {
+  if (const auto dim = loneMask(in)) return putWhere(in, *dim);
   const Selection selection = listedIndex(in);
   require(in.tensor(2).rank() <= std::ssize(selection.sizes),
           "the values have more dimensions than they fill");
@@ -99,9 +121,11 @@ void defineScatters(Definer& op) {
   });
   op("index_fill.int_Scalar").shapeFromAten(requireDimensions).lowersTo(indexFill);
   op("index_put index_put.hacked_twin")
-      .shapeFromAten(requireIntegerIndices)
+      .shapeFromAten([](const Operands& operands) {
+        if (!loneMask(operands)) requireIntegerIndices(operands);
+      })
       .lowersTo(indexPut)
-      .except("masks");
+      .except("masks, unless one of them assigns one value");
 }
 
 }  // namespace torchgraft::ops

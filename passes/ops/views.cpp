@@ -151,6 +151,13 @@ void defineViews(Definer& op) {
   op("transpose.int").shape(viewShape).lowersTo([](const Lowering& in) {
     return swapDims(in, in.dim(1), in.dim(2));
   });
+  op("detach")
+      .shape([](const Operands& operands) {
+        TensorSpec result = viewShape(operands).front();
+        result.requiresGrad = false;
+        return result;
+      })
+      .lowersTo([](const Lowering& in) { return in.operand(0); });
   op("permute").shape(viewShape).lowersTo(permute);
   op("expand").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.numbers(1)); });
   op("expand_as").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.sizesOf(1)); });

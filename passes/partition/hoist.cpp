@@ -2,6 +2,7 @@
 
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/slots.h"
 #include "csrc/graph/spec.h"
 #include "passes/partition/pinning.h"
 
@@ -54,7 +55,8 @@ bool StableValues::isStable(const Value* value) {
   if (!value->type()->isSubtypeOf(*c10::OptionalType::get(c10::NumberType::get()))) return true;
   if (const auto known = known_.find(value); known != known_.end()) return known->second;
   const Node& node = *value->node();
-  bool result = node.kind() == prim::Constant || readsFixedAttribute(node) || graph::isTensorQuery(node);
+  bool result = node.kind() == prim::Constant || readsFixedAttribute(node) || graph::isTensorQuery(node) ||
+                graph::testsSlot(node);
   if (node.kind() == prim::If) {
     result = std::ranges::all_of(node.blocks(), [&](const torch::jit::Block* block) {
       return isStable(block->outputs()[value->offset()]);
@@ -65,11 +67,20 @@ bool StableValues::isStable(const Value* value) {
   return known_[value] = result;
 }
 
+bool StableValues::isPosition(const Value* value) {
+  if (isStable(value)) return true;
+  if (!isHopeful() || value->type()->kind() != c10::TypeKind::IntType) return false;
+  const Node& node = *value->node();
+  return &node == node.owningGraph()->param_node() || node.kind() == prim::GetAttr ||
+         (graph::isArithmetic(node) &&
+          std::ranges::all_of(node.inputs(), [&](const Value* input) { return isPosition(input); }));
+}
+
 bool StableValues::isHoistable(const Node& node) const {
   constexpr std::array kTotal{aten::add, aten::sub, aten::mul, aten::neg, aten::eq,
                               aten::ne,  aten::lt,  aten::le,  aten::gt,  aten::ge};
   const auto isList = [](const Value* input) { return input->type()->kind() == c10::TypeKind::ListType; };
-  return node.kind() == prim::GetAttr || readsTuple(node) || readsMode(node) ||
+  return node.kind() == prim::GetAttr || graph::testsSlot(node) || readsTuple(node) || readsMode(node) ||
          (std::ranges::count(kTotal, node.kind()) > 0 && graph::isArithmetic(node) &&
           std::ranges::none_of(node.inputs(), isList));
 }

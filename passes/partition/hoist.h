@@ -23,6 +23,14 @@ class StableValues {
   /// counter, a numeric argument or an attribute that the graph sets would need a plan for each value.
   bool isStable(const torch::jit::Value* value);
 
+  /// Whether a value is stable, or an integer that follows from arguments and attributes, such as the
+  /// position in a cache. As a bound of a slice, a plan takes that for a symbol.
+  bool isPosition(const torch::jit::Value* value);
+
+  /// Whether runs may hold what a plan can turn out to refuse: shared writes, attributes, dicts and loops. A
+  /// region that is split leaves those out.
+  bool isHopeful() const { return assume_ == Assume::Stable; }
+
   /// Cannot throw, and gives the same result wherever in a run it stands.
   bool isHoistable(const torch::jit::Node& node) const;
 
@@ -37,8 +45,7 @@ class StableValues {
   std::unordered_map<const torch::jit::Value*, bool> known_;
 };
 
-/// Whether the node could change an attribute or a mode. No run holds one, so that reads of those can be
-/// hoisted.
+/// Whether the node could change an attribute or a mode. Reads of those can be hoisted over any other node.
 bool maySetState(const torch::jit::Node* node);
 
 /// Takes the node's constant operands along.

@@ -4,13 +4,16 @@
 #include "csrc/graph/edit.h"
 #include "csrc/graph/modes.h"
 #include "csrc/graph/node_kinds.h"
+#include "csrc/graph/slots.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
+#include "passes/partition/loops.h"
 #include "passes/partition/mkldnn.h"
 #include "passes/partition/pinning.h"
 #include "passes/partition/runs.h"
 #include "passes/profile/profile.h"
 #include "passes/region/decompose.h"
+#include "passes/region/writes.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -35,7 +38,7 @@ bool mayBeSupported(Node& node, at::ArrayRef<Value*> values) {
   });
 }
 
-/// In a region, what an in-place operator writes to was made there.
+/// Where the target comes from is for the run to judge.
 void writeToCopy(Graph& graph) {
   Node* write = graph.return_node()->prev();
   const torch::jit::WithInsertPoint here(write);
@@ -65,20 +68,51 @@ bool isCopy(const Node* node) {
   return ops::definitionOf(*node)->isCopy && !ops::isAtenCall(*node);
 }
 
-void wrapInRegion(const Run& run, const graph::ConstantFilter& isFrozen, bool mayPin) {
+/// A signature describes tensors, but not what an object or a dict holds. So the region also gets the
+/// contents of each slot that it reads, as they are before it.
+void passEarlierContents(Node& region) {
+  Graph& inside = *region.g(c10::attr::Subgraph);
+  const torch::jit::WithInsertPoint here(&region);
+  for (Node* read : graph::allNodes(*inside.block())) {
+    if (!graph::readsSlot(*read) || read->input(0)->node() != inside.param_node()) continue;
+    // An object may lack an attribute until some branch has set it.
+    if (read->kind() == c10::prim::GetAttr && !read->input()->type()->is_module()) continue;
+    Value* container = region.input(read->input(0)->offset());
+    const std::string key = graph::keyOf(*read).value();
+    Graph& graph = *region.owningGraph();
+    Value* earlier = region.addInput(read->kind() == c10::prim::GetAttr
+                                         ? graph.insertGetAttr(container, key)
+                                         : graph.insert(c10::Symbol::aten("get"), {container, key}));
+    read->i_(graph::earlierKey(),
+             static_cast<int64_t>(inside.addInput()->setType(earlier->type())->offset()));
+  }
+}
+
+/// Whether smaller regions might be compiled where this one is refused.
+bool isHopeful(Graph& region) {
+  return ops::holdsAtenCall(*region.block()) || !sharedWrites(region).empty() ||
+         std::ranges::any_of(graph::allNodes(*region.block()), [](Node* node) {
+           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node);
+         });
+}
+
+/// `further` is the finest split that the region may need.
+void wrapInRegion(const Run& run, const graph::ConstantFilter& isFrozen, graph::MaySplit further) {
+  using enum graph::MaySplit;
   const graph::Excerpt excerpt = graph::copyNodes(run, isFrozen);
-  const bool maySplit =
-      ops::holdsAtenCall(*excerpt.graph->block()) || (mayPin && mayPinValues(*excerpt.graph));
-  if (!maySplit) eraseTensorTypes(*excerpt.graph);  // Partitioning it again would need them.
+  if (further == WhenRefused && !isHopeful(*excerpt.graph)) further = WhenPinned;
+  if (further == WhenPinned && !mayPinValues(*excerpt.graph)) further = Never;
+  if (further == Never) eraseTensorTypes(*excerpt.graph);  // Partitioning it again would need them.
   Node* region =
       run.back()->owningGraph()->create(graph::regionKind(), excerpt.inputs, 0)->insertAfter(run.back());
   region->g_(c10::attr::Subgraph, excerpt.graph)->copyMetadata(run.front());
-  if (maySplit) region->i_(graph::maySplitKey(), 1);
+  if (further != Never) region->i_(graph::maySplitKey(), static_cast<int64_t>(further));
+  passEarlierContents(*region);
   for (const Value* output : excerpt.outputs) region->addOutput()->setType(output->type());
   graph::replaceExcerpt(run, excerpt, region->outputs());
 }
 
-void wrapRuns(Graph& graph, std::vector<Run> runs, bool mayPin = true) {
+void wrapRuns(Graph& graph, std::vector<Run> runs, graph::MaySplit further) {
   const graph::ConstantFilter isFrozen = graph::unwrittenConstants(graph.shared_from_this());
   for (Run& run : runs) {
     // Views, sizes and calls at the end are as cheap outside, and ATen is as good at a lone copy.
@@ -90,7 +124,7 @@ void wrapRuns(Graph& graph, std::vector<Run> runs, bool mayPin = true) {
       if (!ops::isAtenCall(*run.back()))
         diagnostics::leaveOut(*run.back(), "nothing to gain: it only makes a view, a check or one copy");
     }
-    if (!run.empty()) wrapInRegion(run, isFrozen, mayPin);
+    if (!run.empty()) wrapInRegion(run, isFrozen, further);
   }
   for (Node* node : graph::allNodes(*graph.block())) ops::markAtenCall(*node, false);
 }
@@ -148,29 +182,34 @@ void Partitioner::formRegions(Graph& graph) const {
   // TORCHGRAFT_EXCLUDE does not know MKLDNN's names for operators.
   for (const Run& run : config_.excluded.empty() ? findMkldnnRuns(*graph.block()) : std::vector<Run>())
     wrapInRegion(
-        run, [](const Value* constant) { return !graph::holdsTensors(constant->type()); }, /*mayPin=*/false);
+        run, [](const Value* constant) { return !graph::holdsTensors(constant->type()); },
+        graph::MaySplit::Never);
   wrapRuns(graph,
-           findRuns(*graph.block(), [&](Node& node) { return isCompilable(node) || takeAsCall(node); }));
+           findRuns(*graph.block(), [&](Node& node) { return isCompilable(node) || takeAsCall(node); }),
+           graph::MaySplit::WhenRefused);
 }
 
 void Partitioner::formRegionsOf(Graph& graph, const std::unordered_set<const Node*>& nodes) const {
-  wrapRuns(graph, findRuns(*graph.block(), [&](Node& node) {
-             return nodes.contains(&node) || graph::isBookkeeping(node)
-                        ? isCompilable(node)
-                        : diagnostics::leaveOut(node, "PyTorch's fuser does not take it");
-           }));
+  wrapRuns(graph,
+           findRuns(*graph.block(),
+                    [&](Node& node) {
+                      return nodes.contains(&node) || graph::isBookkeeping(node)
+                                 ? isCompilable(node)
+                                 : diagnostics::leaveOut(node, "PyTorch's fuser does not take it");
+                    }),
+           graph::MaySplit::WhenRefused);
 }
 
 void Partitioner::formRegionsBetweenCalls(Graph& graph) const {
   const auto accepts = [&](Node& node) { return !ops::isAtenCall(node) && isCompilable(node); };
-  wrapRuns(graph, findRuns(*graph.block(), accepts, Assume::InputsToo));
+  wrapRuns(graph, findRuns(*graph.block(), accepts, Assume::InputsToo), graph::MaySplit::WhenPinned);
 }
 
 void Partitioner::formGeneralRegions(Graph& graph) const {
   const auto accepts = [&](Node& node) {
     return !ops::isAtenCall(node) && !mayPinValue(node) && isCompilable(node);
   };
-  wrapRuns(graph, findRuns(*graph.block(), accepts, Assume::OnlyIntegers), /*mayPin=*/false);
+  wrapRuns(graph, findRuns(*graph.block(), accepts, Assume::OnlyIntegers), graph::MaySplit::Never);
 }
 
 }  // namespace torchgraft::passes

@@ -1,12 +1,16 @@
 #include "passes/partition/runs.h"
 
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "csrc/diagnostics/instrument.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/slots.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
 #include "passes/partition/hoist.h"
+#include "passes/partition/loops.h"
+#include "passes/partition/shared_writes.h"
 #include "passes/region/ownership.h"
 
 namespace torchgraft::passes {
@@ -44,14 +48,30 @@ bool isExpectedToRun(Block& branch) {
          });
 }
 
+/// Where a round has more to do, the regions in the loop's body run it as fast, and tile it.
+bool hasSmallTensors(Block& body) {
+  constexpr size_t kMaxElements = 16384;
+  return std::ranges::all_of(graph::allNodes(body), [](Node* node) {
+    return !computes(node) || !isTensor(node->outputs().front()) ||
+           node->outputs().front()->type()->expectRef<c10::TensorType>().numel().value_or(0) <= kMaxElements;
+  });
+}
+
 class RunBuilder {
  public:
-  RunBuilder(const NodeFilter& accepts, StableValues& stable) : accepts_(&accepts), stable_(&stable) {}
+  RunBuilder(const NodeFilter& accepts, StableValues& stable)
+      : accepts_(&accepts),
+        stable_(&stable),
+        sharedWrites_([this](const Value* value) { return defines(value); },
+                      [this](const Value* value) { return isPosition(value); }) {}
+  RunBuilder(const RunBuilder&) = delete;
+  RunBuilder& operator=(const RunBuilder&) = delete;
 
   /// False if the node must end the run.
   bool add(Node& node) {
     if (node.kind() == prim::Constant) return true;
-    if (stable_->isHoistable(node) &&
+    if (nodes_.empty() && graph::readsSlot(node)) return true;
+    if (stable_->isHoistable(node) && !writtenKeys_.contains(graph::keyOf(node)) &&
         std::ranges::none_of(node.inputs(), [&](const Value* input) { return defines(input); })) {
       if (!nodes_.empty()) moveAbove(node, *nodes_.front());
       return true;
@@ -62,17 +82,35 @@ class RunBuilder {
   }
 
   const Run& nodes() const { return nodes_; }
+  bool isBetterInNext(const Node& node) const { return sharedWrites_.wouldNeedCopy(node); }
 
  private:
   bool defines(const Value* value) const { return members_.contains(value->node()); }
 
   bool take(Node& node) {
-    if (node.kind() != prim::Constant && !takeSizeArithmetic(node)) {
+    if (sharedWrites_.wouldNeedCopy(node)) return false;
+    if (graph::writesSlot(node) || graph::readsSlot(node) || graph::testsSlot(node)) {
+      if (!takeSlot(node)) return false;
+      ownership_.add(node);
+    } else if (node.kind() != prim::Constant && !takeSizeArithmetic(node)) {
       if (!(*accepts_)(node) || !hasFitOperands(node) || !takeBlocks(node)) return false;
       ownership_.add(node);
       hasComputed_ = hasComputed_ || computes(&node);
     }
     members_.insert(&node);
+    return true;
+  }
+
+  /// A plan knows containers by their identity, and of their contents only what the region reads or has
+  /// written.
+  bool takeSlot(const Node& node) {
+    const Value* container = node.input(0);
+    if (!stable_->isHopeful() || depth_ > (container->type()->kind() == c10::TypeKind::DictType ? 1 : 0))
+      return false;
+    if (defines(container) ? !graph::buildsDict(*container->node())
+                           : graph::testsSlot(node) || container->node()->kind() == prim::Constant)
+      return false;
+    if (graph::writesSlot(node)) writtenKeys_.insert(graph::keyOf(node));
     return true;
   }
 
@@ -95,16 +133,27 @@ class RunBuilder {
 
   bool isFixed(const Value* value) const { return defines(value) || stable_->isStable(value); }
 
-  bool hasFitOperands(Node& node) const {
+  bool isPosition(const Value* value) const { return defines(value) || stable_->isPosition(value); }
+
+  bool takeWrite(Node& node) {
+    if (ownership_.mayWrite(node)) return true;
+    const char* obstacle = stable_->isHopeful()
+                               ? sharedWrites_.add(node, hasComputed_)
+                               : "it writes to a tensor that has views, or that was made outside the region";
+    return obstacle == nullptr || diagnostics::leaveOut(node, obstacle);
+  }
+
+  bool hasFitOperands(Node& node) {
     if (graph::makesTensorOfNumber(node)) return false;
     if (ops::isAtenCall(node) && !hasComputed_) return false;  // It is as cheap before the region.
     if (graph::makesNumberOfTensor(node))
       return diagnostics::leaveOut(node, "it reads a number from a tensor");
     if (graph::changesList(node) && !defines(node.input(0)))
       return diagnostics::leaveOut(node, "its list was made outside the region");
-    if (ops::outOfPlaceKind(node) && !ownership_.mayWrite(node))
-      return diagnostics::leaveOut(
-          node, "it writes to a tensor that has views, or that was made outside the region");
+    if (ops::outOfPlaceKind(node) && !graph::changesList(node) && !takeWrite(node)) return false;
+    const bool takesPositions = node.kind() == prim::Loop
+                                    ? mayBecomeRounds(node)
+                                    : node.kind() == aten::slice || node.kind() == aten::narrow;
     const bool isList = node.kind() == prim::ListConstruct && !graph::holdsTensors(node.output()->type());
     const bool needsFixed = (graph::isBookkeeping(node) && !isList) || !node.blocks().empty() ||
                             ops::isAtenCall(node) || ops::definitionOf(node)->needsStableNumbers;
@@ -116,23 +165,28 @@ class RunBuilder {
       if (isHidden)
         return defines(input) || input->node()->kind() == prim::Constant ||
                diagnostics::leaveOut(node, "its list of tensors was made outside the region");
-      return !needsFixed || isFixed(input) || diagnostics::leaveOut(node, kVaries);
+      return !needsFixed || (takesPositions ? isPosition(input) : isFixed(input)) ||
+             diagnostics::leaveOut(node, kVaries);
     });
   }
 
   /// A branch is decided when a plan is made. So is a loop, if it only checks sizes.
   bool takeBlocks(Node& node) {
+    const int depth = depth_;
+    depth_ += node.kind() == prim::Loop ? 2 : 1;
+    const auto leave = c10::make_scope_exit([&] { depth_ = depth; });
     for (Block* block : node.blocks()) {
       const std::vector<Node*> inside = graph::allNodes(*block);
-      if (node.kind() == prim::Loop && std::ranges::any_of(inside, computesTensor))
+      const bool isRounds = node.kind() == prim::Loop && std::ranges::any_of(inside, computesTensor);
+      if (isRounds && !(stable_->isHopeful() && mayBecomeRounds(node) && hasSmallTensors(*block)))
         return diagnostics::leaveOut(node,
                                      "a loop that computes on tensors; its body gets regions of its own");
       if (std::ranges::count(inside, prim::FallbackGraph, &Node::kind) > 0)
         return false;  // Needs the executor.
       members_.insert(block->param_node());
-      if (isExpectedToRun(*block)) {
+      if (isRounds || isExpectedToRun(*block)) {
         if (!std::all_of(block->nodes().begin(), block->nodes().end(),
-                         [&](Node* inner) { return take(*inner); }))
+                         [&](Node* inner) { return take(*inner) && !(isRounds && ops::isAtenCall(*inner)); }))
           return diagnostics::leaveOut(node, "it holds an operator that is left out");
       } else {
         if (std::ranges::any_of(inside, maySetState))
@@ -140,6 +194,8 @@ class RunBuilder {
         members_.insert(inside.begin(), inside.end());
         for (Node* inner : inside) {
           diagnostics::noteNotReached(*inner);
+          if (graph::writesSlot(*inner)) writtenKeys_.insert(graph::keyOf(*inner));
+          if (inner->kind() == prim::GetAttr && writtenKeys_.contains(graph::keyOf(*inner))) return false;
           if (inner->kind() == prim::Loop) members_.insert(inner->blocks()[0]->param_node());
         }
         if (!std::ranges::all_of(inside, [&](const Node* inner) { return assumesOnlyFixed(*inner); }))
@@ -165,6 +221,9 @@ class RunBuilder {
   std::unordered_set<const Node*> members_;  ///< The nodes, and all inside their blocks.
   std::unordered_set<const Value*> numbers_;
   Ownership ownership_;
+  SharedWrites sharedWrites_;
+  std::set<std::optional<std::string>> writtenKeys_;
+  int depth_ = 0;  ///< 1 in a branch. Attributes are followed only outside, and dicts no deeper.
   bool hasComputed_ = false;
 };
 
@@ -172,14 +231,14 @@ void collectRuns(Block& block, const NodeFilter& accepts, StableValues& stable, 
   for (Node* node : Run(block.nodes().begin(), block.nodes().end())) {
     if (!node->blocks().empty()) stable.hoistOutOfBlocks(*node);
   }
-  RunBuilder builder(accepts, stable);
+  std::optional<RunBuilder> builder(std::in_place, accepts, stable);
   const auto finish = [&] {
-    if (!builder.nodes().empty()) runs.push_back(builder.nodes());
-    builder = RunBuilder(accepts, stable);
+    if (!builder->nodes().empty()) runs.push_back(builder->nodes());
+    builder.emplace(accepts, stable);
   };
   for (Node* node : Run(block.nodes().begin(), block.nodes().end())) {
-    if (builder.nodes().size() == kMaxRunLength) finish();
-    if (builder.add(*node)) continue;
+    if (builder->nodes().size() == kMaxRunLength || builder->isBetterInNext(*node)) finish();
+    if (builder->add(*node)) continue;
     finish();
     for (Block* inner : node->blocks()) collectRuns(*inner, accepts, stable, runs);
   }

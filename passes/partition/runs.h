@@ -6,8 +6,7 @@
 
 namespace torchgraft::passes {
 
-/// Consecutive nodes of one block, leaving out constants. Along the branches that the profiling run took,
-/// they write only to tensors that they made.
+/// Consecutive nodes of one block, leaving out constants.
 using Run = std::vector<torch::jit::Node*>;
 
 /// Is asked about each node that would join a run, and then about those in the branches that it took. It

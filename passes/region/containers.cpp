@@ -5,6 +5,7 @@
 
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/slots.h"
 #include "csrc/ops/registry.h"
 #include "csrc/ops/shapes.h"
 #include "csrc/symbolic/pieces.h"
@@ -113,7 +114,8 @@ Value* changeList(Node& node, symbolic::SizeTracker& tracker) {
   Value* list = node.input(0);
   const bool isSpelledOut = list->node()->kind() == prim::ListConstruct;
   const auto holdsIt = [&](const torch::jit::Use& use) {
-    return use.user->isBefore(&node) && graph::isContainerOperation(*use.user);
+    return use.user->isBefore(&node) &&
+           (graph::isContainerOperation(*use.user) || graph::writesSlot(*use.user));
   };
   require((isSpelledOut || (list->node()->kind() == prim::Constant && inputBehind(list) == nullptr)) &&
               std::ranges::none_of(list->uses(), holdsIt),
@@ -127,7 +129,8 @@ Value* changeList(Node& node, symbolic::SizeTracker& tracker) {
     popped = *place;
     elements.erase(place);
   } else {
-    elements.push_back(node.input(1));
+    std::ranges::copy(node.kind() == aten::add_ ? elementsOf(node.input(1)) : std::vector{node.input(1)},
+                      std::back_inserter(elements));
   }
   Value* changed = graph.insertNode(graph.createList(list->type()->containedType(0), elements))->output();
   if (!isSpelledOut) changed = graph.insert(aten::add, {list, changed});
@@ -162,7 +165,7 @@ std::vector<Value*> resultsOf(Node& node, symbolic::SizeTracker& tracker) {
 
 bool resolveContainerOperation(Node* node, symbolic::SizeTracker& tracker) {
   if (node->kind() == prim::ListConstruct || node->kind() == prim::TupleConstruct ||
-      node->kind() == prim::Uninitialized)
+      node->kind() == prim::DictConstruct || node->kind() == prim::Uninitialized)
     return false;
   std::vector<Value*> results;
   try {

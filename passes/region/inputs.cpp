@@ -2,14 +2,25 @@
 
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/slots.h"
 #include "csrc/graph/spec.h"
 #include "csrc/ops/aten_call.h"
 #include "csrc/ops/registry.h"
+#include "passes/region/writes.h"
 
 namespace torchgraft::passes {
 
 using torch::jit::Node;
 using torch::jit::Value;
+
+namespace {
+
+bool comparesTensors(torch::jit::Graph& graph) {
+  return std::ranges::any_of(graph::allNodes(*graph.block()),
+                             [](const Node* node) { return graph::comparesTensors(*node); });
+}
+
+}  // namespace
 
 bool isAssumable(const c10::IValue& input) {
   return input.isNone() || input.isBool() || input.isInt() || input.isDouble() || input.isIntList() ||
@@ -18,31 +29,44 @@ bool isAssumable(const c10::IValue& input) {
 
 bool takesRunTimeNumber(const Value& input) {
   return std::ranges::all_of(input.uses(), [](const torch::jit::Use& use) {
-    return !graph::isBookkeeping(*use.user) && !ops::isAtenCall(*use.user) &&
-           ops::takesAnyNumber(*use.user, use.offset);
+    const Node& user = *use.user;
+    if (graph::writesSlot(user)) return true;
+    return !graph::isBookkeeping(user) && !ops::isAtenCall(user) && ops::takesAnyNumber(user, use.offset) &&
+           (ops::isNumberOperand(user, use.offset) || !isWrittenThrough(*user.output()));
   });
 }
 
 bool dependsOnIdentity(torch::jit::Graph& graph) {
-  return std::ranges::any_of(graph::allNodes(*graph.block()),
-                             [](const Node* node) { return graph::comparesTensors(*node); });
+  return comparesTensors(graph) || !sharedWrites(graph).empty();
 }
 
-size_t firstOccurrence(at::ArrayRef<c10::IValue> inputs, size_t position) {
-  const auto isSame = [&](const c10::IValue& other) {
-    return other.isTensor() && other.is(inputs[position]);
-  };
-  return std::find_if(inputs.begin(), inputs.begin() + position, isSame) - inputs.begin();
+std::vector<size_t> identifiedInputs(torch::jit::Graph& graph) {
+  const std::set<size_t> changed = changedInputs(graph);
+  std::vector<size_t> positions(changed.begin(), changed.end());
+  if (comparesTensors(graph))
+    positions = c10::fmap(graph.inputs(), [](const Value* input) { return input->offset(); });
+  return positions;
+}
+
+size_t identityOf(at::ArrayRef<c10::IValue> inputs, size_t position, at::ArrayRef<size_t> identified) {
+  const c10::IValue& input = inputs[position];
+  const bool hasIdentity = input.isTensor() || input.isObject() || input.isGenericDict() || input.isTuple();
+  const auto* same =
+      std::ranges::find_if(identified, [&](size_t other) { return hasIdentity && input.is(inputs[other]); });
+  return same == identified.end() ? position : *same;
 }
 
 void bindInputs(torch::jit::Graph& graph, at::ArrayRef<c10::IValue> inputs, symbolic::SizeTracker& tracker) {
-  const bool mergesInputs = dependsOnIdentity(graph);
+  const std::vector<size_t> identified = identifiedInputs(graph);
+  for (Node* read : graph::allNodes(*graph.block())) {
+    if (read->hasAttribute(graph::earlierKey())) read->addInput(graph.inputs()[read->i(graph::earlierKey())]);
+  }
   for (Value* input : graph.inputs()) {
     const c10::IValue& actual = inputs[input->offset()];
+    if (const size_t first = identityOf(inputs, input->offset(), identified); first != input->offset())
+      input->replaceAllUsesWith(graph.inputs()[first]);
     if (actual.isTensor()) {
       input->setType(graph::typeOf(graph::specOf(actual.toTensor())));
-      const size_t first = mergesInputs ? firstOccurrence(inputs, input->offset()) : input->offset();
-      if (first != input->offset()) input->replaceAllUsesWith(graph.inputs()[first]);
     } else if ((actual.isInt() || actual.isDouble()) && takesRunTimeNumber(*input)) {
       input->setType(actual.type());
     } else if (isAssumable(actual)) {

@@ -12,11 +12,15 @@ bool takesRunTimeNumber(const torch::jit::Value& input);
 /// Whether a signature describes this input, which is no tensor, by its value.
 bool isAssumable(const c10::IValue& input);
 
-/// Whether the graph asks if two tensors are one, so that a plan must assume which of its inputs are.
+/// Whether it matters to the graph's values if two tensors are one, or share their memory.
 bool dependsOnIdentity(torch::jit::Graph& graph);
 
-/// The position of the first of `inputs` that is the same tensor as the one at `position`.
-size_t firstOccurrence(at::ArrayRef<c10::IValue> inputs, size_t position);
+/// A plan assumes which of its inputs are the same object as one of these.
+std::vector<size_t> identifiedInputs(torch::jit::Graph& graph);
+
+/// The first of `identified` that is the same tensor, object or dict as the input at `position`. Otherwise
+/// that.
+size_t identityOf(at::ArrayRef<c10::IValue> inputs, size_t position, at::ArrayRef<size_t> identified);
 
 /// Gives tensors and run-time numbers the types of `inputs`, and replaces by constants the other
 /// inputs that a signature describes.

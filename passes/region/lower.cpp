@@ -5,6 +5,8 @@
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
 #include "passes/region/lower_call.h"
+#include "passes/region/lower_rounds.h"
+#include "passes/region/rounds.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -28,10 +30,13 @@ std::vector<Tensor> lowerOperator(const ops::Lowering& in) {
   return outputs;
 }
 
+void lowerBlock(const torch::jit::Block& block, ops::GraphLowering& graph);
+
 void lowerNode(const torch::jit::Node& node, ops::GraphLowering& graph) {
   const ops::Lowering in(node, graph);
-  const std::vector<Tensor> outputs =
-      ops::isAtenCall(node) ? lowerCall(in, graph.lowered) : lowerOperator(in);
+  const std::vector<Tensor> outputs = node.kind() == roundsKind() ? lowerRounds(node, graph, lowerBlock)
+                                      : ops::isAtenCall(node)     ? lowerCall(in, graph.lowered)
+                                                                  : lowerOperator(in);
   for (const Value* output : node.outputs()) {
     if (output->offset() >= outputs.size()) {
       graph::require(!output->hasUses(), "only the first result is compiled");
@@ -45,6 +50,34 @@ void lowerNode(const torch::jit::Node& node, ops::GraphLowering& graph) {
       throw std::logic_error(ops::overloadName(node) + " computes another type than its shape function gave");
     }
   }
+}
+
+void lowerBlock(const torch::jit::Block& block, ops::GraphLowering& graph) {
+  for (const torch::jit::Node* node : block.nodes()) {
+    if (const Sizes* placeholders = graph.tracker.placeholdersOf(*node)) {
+      const Sizes sizes = graph.sizesOf(node->input());
+      for (size_t dim = 0; dim < sizes.size(); ++dim) {
+        if (!(*placeholders)[dim].isConstant()) graph.tracker.define((*placeholders)[dim], sizes[dim]);
+      }
+    } else if (countsRounds(*node)) {
+      graph.tensors[node->output()] = lowerCounting(*node, graph);
+    } else if (node->kind() != c10::prim::Constant && !graph::isContainerOperation(*node) &&
+               !node->outputs().empty() && !graph.tensors.contains(node->output(0))) {
+      lowerNode(*node, graph);
+    }
+  }
+}
+
+/// The outputs after the results are pairs: a view of an input, and its new contents.
+void lowerCommits(at::ArrayRef<const Value*> outputs, ops::GraphLowering& graph) {
+  tensor::Program& program = graph.lowered.program;
+  std::vector<tensor::Program::Commit> commits;
+  for (size_t i = 0; i < outputs.size(); i += 2) {
+    const Tensor target = graph.tensorOf(outputs[i]);
+    graph::require(target.isSupplied(), "a write goes to a place that only the call knows");
+    commits.push_back({target, graph.tensorOf(outputs[i + 1])});
+  }
+  program.commit(commits);
 }
 
 /// Dense strides in the example's order. That of a size of 1 addresses nothing, but is still seen. ATen takes
@@ -72,16 +105,7 @@ Sizes stridesLike(const TensorSpec& example, const Sizes& sizes, const ops::Grap
 Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> results,
                   ops::GraphLowering context) {
   symbolic::SizeTracker& tracker = context.tracker;
-  for (const torch::jit::Node* node : graph.nodes()) {
-    if (const Sizes* placeholders = tracker.placeholdersOf(*node)) {
-      const Sizes sizes = context.sizesOf(node->input());
-      for (size_t dim = 0; dim < sizes.size(); ++dim) {
-        if (!(*placeholders)[dim].isConstant()) tracker.define((*placeholders)[dim], sizes[dim]);
-      }
-    } else if (node->kind() != c10::prim::Constant && !graph::isContainerOperation(*node)) {
-      lowerNode(*node, context);
-    }
-  }
+  lowerBlock(*graph.block(), context);
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor result = context.tensorOf(graph.outputs()[i]);
     // The strides of an empty tensor follow no rule.
@@ -96,6 +120,7 @@ Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> resul
     context.lowered.results.push_back(
         {.spec = {results[i].dtype, result.sizes(), strides}, .isFromCall = isFromCall});
   }
+  lowerCommits(graph.outputs().slice(results.size()), context);
   return std::move(context.lowered);
 }
 

@@ -5,7 +5,8 @@
 
 namespace torchgraft::passes {
 
-/// `graph` is fully typed, and its outputs are to be laid out as `results` are. Throws Unsupported.
+/// `graph` is fully typed, and its first outputs are to be laid out as `results` are. Any others are pairs: a
+/// view of an input, and what to commit to it. Throws Unsupported.
 ops::Lowered lower(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> results,
                    symbolic::SizeTracker& tracker, const cpu::MachineModel& machine,
                    const std::set<size_t>& packedInputs = {});

@@ -1,6 +1,7 @@
 #include "passes/region/ownership.h"
 
 #include "csrc/graph/bookkeeping.h"
+#include "csrc/graph/slots.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
 
@@ -10,7 +11,7 @@ using torch::jit::Value;
 
 void Ownership::add(const torch::jit::Node& node) {
   if (node.inputs().empty() || graph::isTensorQuery(node)) return;
-  if (graph::isBookkeeping(node)) {
+  if (graph::isBookkeeping(node) || graph::writesSlot(node)) {
     for (const Value* input : node.inputs()) share(input);
   } else if (!ops::mayReturnAlias(node)) {
     for (const Value* output : node.outputs()) owners_[output] = output;

@@ -1,14 +1,19 @@
 #pragma once
 
-#include <torch/csrc/jit/ir/ir.h>
+#include "passes/region/specialize.h"
 
 namespace torchgraft::passes {
 
-/// For each value that stands for a tensor after some writes, how many there were.
-using WriteCounts = std::unordered_map<const torch::jit::Value*, uint32_t>;
+struct Writes {
+  /// For each input, and each value that stands for a tensor after some writes: how many there were.
+  std::unordered_map<const torch::jit::Value*, tensor::Size> counts;
+  /// Views of inputs, each followed by its new contents, in the order of the writes.
+  std::vector<torch::jit::Value*> commits;
+};
 
-/// Makes each in-place operator of a typed region out-of-place, by renaming. Throws Unsupported if its
-/// operand comes from outside or has views, which findRuns rules out only on the branches that it saw taken.
-WriteCounts removeInPlace(torch::jit::Graph& graph);
+/// Makes each in-place operator of a specialized region out-of-place. Later nodes get new values, and new
+/// views of those. The graph's outputs still refer to the inputs themselves, which will have changed by then.
+/// Throws Unsupported where ATen's result would depend on the order of its loops.
+Writes removeInPlace(torch::jit::Graph& graph, Specialization& specialization);
 
 }  // namespace torchgraft::passes

@@ -6,10 +6,12 @@
 #include "csrc/graph/edit.h"
 #include "csrc/graph/known_value.h"
 #include "csrc/graph/modes.h"
+#include "csrc/graph/slots.h"
 #include "csrc/graph/spec.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
 #include "passes/region/containers.h"
+#include "passes/region/rounds.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -42,50 +44,50 @@ void dropGradients(Node& node) {
     output->setType(output->type()->expectRef<c10::TensorType>().withRequiresGrad(false));
 }
 
-/// Inserts a copy of the block's nodes before `place`, and returns the copies of its outputs.
-std::vector<Value*> copyBlock(Block& block, at::ArrayRef<Value*> inputs, Node* place) {
-  std::unordered_map<Value*, Value*> copies;
-  for (Value* input : block.inputs()) copies[input] = inputs[input->offset()];
-  const auto copyOf = [&](Value* value) { return copies.contains(value) ? copies[value] : value; };
-  for (Node* node : block.nodes()) {
-    Node* copy = block.owningGraph()->createClone(node, copyOf)->insertBefore(place);
-    for (Value* output : node->outputs()) copies[output] = copy->output(output->offset());
-  }
-  return c10::fmap(block.outputs(), copyOf);
-}
-
 /// Walks a graph once. A node that is resolved gives way to simpler ones, which are visited next.
 class Evaluator {
  public:
   explicit Evaluator(symbolic::SizeTracker& tracker) : tracker_(tracker) {}
 
   Specialization run(torch::jit::Graph& graph) {
-    for (Node* done = graph.block()->param_node(); done->next() != graph.block()->return_node();) {
-      if (Node* node = done->next(); visit(node)) done = node;
-    }
+    evaluate(*graph.block());
+    result_.slotWrites = slots_.takeWrites(graph);
     return std::move(result_);
   }
 
  private:
+  void evaluate(Block& block) {
+    for (Node* done = block.param_node(); done->next() != block.return_node();) {
+      if (Node* node = done->next(); visit(node)) done = node;
+    }
+  }
   /// Returns true if the node stays, with nothing new before it.
   bool visit(Node* node) {
-    if (tracker_.placeholdersOf(*node) != nullptr) return true;
+    // What a Rounds node has moved out of its body has been visited.
+    if (tracker_.placeholdersOf(*node) != nullptr || node->kind() == roundsKind() ||
+        result_.views.contains(node) || countsRounds(*node))
+      return true;
+    if (graph::writesSlot(*node) || graph::readsSlot(*node) || graph::testsSlot(*node))
+      return slots_.visit(node);
     if (node->kind() == prim::Constant) {
       Value* value = node->output();
       if (!value->type()->cast<c10::ListType>() || !graph::holdsTensors(value->type()) || !value->hasUses())
         return true;
       spellOutList(value);
     } else if (node->kind() == prim::If) {
-      graph::replaceNode(node,
-                         copyBlock(*node->blocks()[Operands(*node).constant(0).toBool() ? 0 : 1], {}, node));
+      graph::replaceNode(
+          node, graph::copyBlock(*node->blocks()[Operands(*node).constant(0).toBool() ? 0 : 1], {}, node));
     } else if (node->kind() == prim::Loop) {
-      peelRound(node);
+      if (!keepsRounds(*node, tracker_))
+        peelRound(node);
+      else
+        makeRounds(node, tracker_, result_, [&](Block& body) { evaluate(body); });
     } else if (graph::isTensorQuery(*node)) {
       tracker_.fold(node, {answerQuery(*node)});
     } else if (graph::isArithmetic(*node) || graph::makesNumberOfTensor(*node) || isSizeArithmetic(*node)) {
       fold(node);
     } else if (graph::isContainerOperation(*node)) {
-      return !resolveContainerOperation(node, tracker_);
+      return !selectInsteadOfUnbind(node) && !resolveContainerOperation(node, tracker_);
     } else if (!takeOwnLists(node)) {
       require(++operators_ <= kMaxOperators, "the region has too many operators");
       if (ops::isAtenCall(*node)) {
@@ -117,7 +119,7 @@ class Evaluator {
     require(++rounds_ <= kMaxLoopRounds, "a loop is too long to unroll");
     const torch::jit::WithInsertPoint here(loop);
     carried.insert(carried.begin(), loop->owningGraph()->insertConstant(round));
-    const std::vector<Value*> next = copyBlock(*loop->blocks()[0], carried, loop);
+    const std::vector<Value*> next = graph::copyBlock(*loop->blocks()[0], carried, loop);
     for (size_t i = 0; i < next.size(); ++i) loop->replaceInput(i + 1, next[i]);
     loop->i_(c10::attr::value, round + 1);
   }
@@ -171,6 +173,7 @@ class Evaluator {
 
   symbolic::SizeTracker& tracker_;
   Specialization result_;
+  Slots slots_;
   int rounds_ = 0;
   int operators_ = 0;
 };

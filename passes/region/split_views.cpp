@@ -83,6 +83,7 @@ OutputGraph splitOffViews(Graph& graph, const Specialization& specialization,
   std::string aliasing;
   for (const Value* output : outputs->outputs())
     aliasing += aliasingOf(output, outputs->inputs().size() - computed.size());
+  replaySlotWrites(*outputs, specialization.slotWrites);
   return {outputs, numbers, aliasing};
 }
 

@@ -35,9 +35,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
-    parser.add_argument(
-        "--aim", choices=AIMS, default="all", help="many sizes, large ones, or scatters, scans and loops"
-    )
+    parser.add_argument("--aim", choices=AIMS, default="all", help="what the programs are mostly made of")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--fuser", default="auto")
     parser.add_argument("--guard-pages", action="store_true", help="crash on a read or write past a tensor")

@@ -14,6 +14,7 @@ from python_tests.fuzzing.expressions import (
     FAMILIES_OF_SIZES,
 )
 from python_tests.fuzzing.program import ERRORS, LAYOUTS, SCOPE, Input, Program
+from python_tests.fuzzing.statements import STATEMENTS_OF_STATE
 
 MAX_ELEMENTS = 200_000
 SIZES = [
@@ -54,6 +55,7 @@ class Aim:
     ranks: list
     variants: int = 3
     share_of_varying_sizes: float = 0.4
+    share_of_state: float = 0.04
 
 
 AIMS = {
@@ -62,6 +64,7 @@ AIMS = {
     "order": Aim(
         FAMILIES_IN_ORDER, [1, 2, 2, 3, 3, 4, 5, 8, 16, 19, 33, 70, 260], [1, 2, 2, 3, 3, 3, 4], 4, 0.4
     ),
+    "state": Aim(FAMILIES, [1, 2, 2, 3, 3, 4, 5, 8, 19, 70, 130], [1, 2, 2, 2, 3, 3, 4], 4, 0.4, 0.6),
     "kernels": Aim(
         FAMILIES_OF_KERNELS,
         [1, 2, 3, 4, 5, 7, 8, 9, 16, 19, 33, 64, 70, 130, 260, 530, 1100],
@@ -141,6 +144,19 @@ class Holes:
 
     def expression(self):
         return Holes(self.generator, self.x).fill(self.pick(*self.pick(*self.aim.families)))
+
+    def inner(self, name):
+        """An expression of a variable that the statement makes itself."""
+        forms = [
+            "{}",
+            "{}.tanh()",
+            "({} * s).relu_()",
+            "{}.flip(-1)",
+            "{}.cumsum(-1)",
+            "{}.softmax(-1)",
+            "{}.abs().mean()",
+        ]
+        return self.pick(*forms).format(name)
 
     def y(self):
         """An old value, or a new one that broadcasts with x."""
@@ -254,6 +270,8 @@ class Generator:
     def _statement(self, name):
         x = self.rng.choice(self.names[-2:] if self.rng.random() < 0.7 else self.names)
         holes, kind = Holes(self, x), self.rng.random()
+        if kind > 1 - self.aim.share_of_state:
+            return holes.fill(self.rng.choice(self.rng.choice(STATEMENTS_OF_STATE))).replace("RESULT", name)
         if kind < 0.09:
             return holes.fill(self.rng.choice(BRANCHES)).replace("RESULT", name)
         if kind < 0.13:
@@ -278,7 +296,7 @@ class Generator:
                 exec(code, scope)
             except NameError:
                 continue
-            except ERRORS:
+            except (*ERRORS, KeyError):
                 if variant > 0 and may_raise:
                     continue
                 return False

@@ -71,18 +71,31 @@ TEST_F(RegionPass, RemoveInPlaceRenamesAndCountsTheWrites) {
   %y : Tensor = aten::neg(%x)
   %z : Tensor = aten::relu_(%y)
   return (%y))");
-  const WriteCounts writes = removeInPlace(*graph);
+  const Writes writes = removeInPlace(*graph, specialization);
   EXPECT_EQ(operatorsOf(graph), "neg relu");
-  EXPECT_EQ(writes.at(graph->outputs()[0]), 1);
+  EXPECT_EQ(writes.counts.at(graph->outputs()[0]), 1);
 }
 
-TEST_F(RegionPass, RemoveInPlaceRefusesAWriteThatAViewWouldSee) {
+TEST_F(RegionPass, RemoveInPlaceMakesAViewAgainAfterAWrite) {
   specialize(R"(
   %y : Tensor = aten::neg(%x)
   %view : Tensor = aten::t(%y)
   %z : Tensor = aten::relu_(%y)
   return (%view))");
-  EXPECT_EQ(errorOf<Unsupported>([&] { removeInPlace(*graph); }), "a write can be seen from elsewhere");
+  removeInPlace(*graph, specialization);
+  EXPECT_EQ(graph->outputs()[0]->node()->input()->node()->kind(), c10::aten::relu);
+}
+
+TEST_F(RegionPass, RemoveInPlaceLeavesAWriteToAnInputForTheEnd) {
+  specialize(R"(
+  %row : Tensor = aten::select(%x, %zero, %zero)
+  %z : Tensor = aten::relu_(%row)
+  return (%x))");
+  const Writes writes = removeInPlace(*graph, specialization);
+  EXPECT_EQ(graph->outputs()[0], graph->inputs()[0]);
+  ASSERT_EQ(writes.commits.size(), 2);
+  EXPECT_EQ(writes.commits[0]->node()->kind(), c10::aten::select);
+  EXPECT_EQ(writes.commits[1]->node()->kind(), c10::aten::relu);
 }
 
 TEST_F(RegionPass, SplitOffViewsLeavesReturnedViewsToAten) {

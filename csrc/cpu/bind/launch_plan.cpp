@@ -73,8 +73,11 @@ class Binder {
   std::vector<LaunchPlan::Step> bind(const std::vector<Step>& steps) {
     std::vector<LaunchPlan::Step> bound;
     bound.reserve(steps.size());
-    for (const Step& step : steps)
+    for (const Step& step : steps) {
       std::visit([&](const auto& action) { bound.push_back({bind(action)}); }, step.action);
+      bound.back().commits =
+          std::ranges::any_of(step.writes, [&](int id) { return buffers_[id].storage == Storage::Input; });
+    }
     return bound;
   }
 

@@ -45,6 +45,7 @@ struct LaunchPlan {
   struct Step {
     std::variant<Kernel, Call, Loop> action;
     std::vector<size_t> freedSlots = {};  ///< The results of calls that no later step needs.
+    bool commits = false;                 ///< It writes to an argument.
   };
 
   std::vector<Step> steps;

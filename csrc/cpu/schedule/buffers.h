@@ -19,7 +19,7 @@ struct Buffer {
   int movedFrom = -1;      ///< For a moving pointer: the buffer,
   Sizes tileStrides = {};  ///< and the bytes for one step along each of the chain's axes.
 
-  bool isUpdated = false;  ///< A loop or a scatter reads and writes it, after a kernel has filled it.
+  bool isUpdated = false;  ///< A loop, a scatter or a write changes it after it has been filled.
 
   bool isIntermediate() const { return storage == Storage::Arena || storage == Storage::Tile; }
 };
@@ -33,10 +33,8 @@ class Buffers : public std::vector<Buffer> {
       push_back({product(node.sizes) * bytesOf(node.dtype),
                  node.kind == Node::Kind::CallResult ? Storage::CallResult : Storage::Arena});
     for (const Node& node : program.nodes()) {
-      const size_t updated = node.body                          ? node.body->program.results().size()
-                             : node.kind == Node::Kind::Scatter ? 1
-                                                                : 0;
-      for (size_t i = 0; i < updated; ++i) (*this)[node.operands[i]].isUpdated = true;
+      const size_t updated = node.body ? node.body->program.results().size() : node.isUpdate() ? 1 : 0;
+      for (size_t i = 0; i < updated; ++i) (*this)[program.nodes()[node.operands[i]].base].isUpdated = true;
     }
     for (const int id : program.arguments()) (*this)[id].storage = Storage::Input;
     for (const int id : program.results()) {

@@ -67,7 +67,7 @@ std::set<int> buffersUsedBy(const ExternalCall& call) {
 void fillTargetsEarly(std::vector<Schedule::Item>& items) {
   for (size_t k = 1; k < items.size(); ++k) {
     const auto* scatter = std::get_if<Kernel>(&items[k]);
-    if (scatter == nullptr || !scatter->scatter || scatter->extents.empty()) continue;
+    if (scatter == nullptr || !scatter->scatter || scatter->overwrites || scatter->extents.empty()) continue;
     const auto fills = [&](const Schedule::Item& item) {
       const auto* kernel = std::get_if<Kernel>(&item);
       return kernel != nullptr && kernel->buffersWritten().contains(scatter->scatter->target.access.buffer);
@@ -147,7 +147,7 @@ class ChainFormer {
     if (range.last >= items_.size() || range.size() > machine_.chains.maxKernels) return {};
     for (size_t k = range.first; k <= range.last; ++k) {
       if (isTaken_[k] || !std::holds_alternative<Kernel>(items_[k]) || kernelAt(k).scan ||
-          (kernelAt(k).reduction && !kernelAt(k).reduction->range.empty()))
+          kernelAt(k).overwrites || (kernelAt(k).reduction && !kernelAt(k).reduction->range.empty()))
         return {};
     }
     std::vector<SharedAxis> axes;

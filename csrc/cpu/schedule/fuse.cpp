@@ -37,7 +37,8 @@ struct Group {
   bool takesProduct = true;
   int special = -1;          ///< The Reduce, Scan or Scatter node that this kernel computes, if any.
   bool hasSegments = false;  ///< The first axis only chooses a range of the second, and so repeats nothing.
-  int call = -1;             ///< If set, this is no kernel, but that Call or Loop node.
+  bool overwrites = false;
+  int call = -1;  ///< If set, this is no kernel, but that Call or Loop node.
 };
 
 struct Usage {
@@ -54,7 +55,7 @@ class Fuser {
       : machine_(machine), program_(program), nodes_(program.nodes()), usage_(nodes_.size()) {
     for (const int id : program.results()) usage_[id].isResult = true;
     for (size_t id = nodes_.size(); id-- > 0;) {
-      if (usage_[id].uses == 0 && !usage_[id].isResult && !nodes_[id].hasEffect()) continue;
+      if (!isNeeded(static_cast<int>(id))) continue;
       for (const int operand : nodes_[id].operands) ++usage_[operand].uses;
       if (nodes_[id].kind == Kind::Strided) ++usage_[nodes_[id].base].uses;
     }
@@ -78,9 +79,19 @@ class Fuser {
   }
 
  private:
+  /// The uses by all later nodes have been counted.
+  bool isNeeded(int id) {
+    const Node& node = nodes_[id];
+    if (node.isUpdate()) usage_[id].uses = isCommit(node) || isNeeded(nodes_[node.operands[0]].base) ? 1 : 0;
+    return usage_[id].uses > 0 || usage_[id].isResult || (node.hasEffect() && !node.isUpdate());
+  }
+
+  bool isCommit(const Node& update) const { return nodes_[nodes_[update.operands[0]].base].isSupplied(); }
+
   Kernel kernelOf(int group) {
     Kernel kernel;
     kernel.extents = groups_[group].extents;
+    kernel.overwrites = groups_[group].overwrites;
     terms_.clear();
     for (const auto& [id, indices, destination] : groups_[group].roots) {
       const Demand demand{group, indices};
@@ -117,7 +128,10 @@ class Fuser {
     const Node& node = nodes_[id];
     const Usage& usage = usage_[id];
     if (node.isSupplied() || product(node.sizes) == 0) return;
-    if (node.kind == Kind::Scatter) return storeScatter(id);
+    if (node.isUpdate()) {
+      if (usage.uses == 0 || product(nodes_[node.operands[1]].sizes) == 0) return;
+      return node.kind == Kind::Scatter ? storeScatter(id) : storeWrite(node);
+    }
     if (node.hasEffect()) {
       groups_.push_back({.extents = {}, .call = id});
       for (const int operand : node.operands)
@@ -279,14 +293,25 @@ class Fuser {
   void storeScatter(int id) {
     const Node& node = nodes_[id];
     const Sizes& sizes = nodes_[node.operands[1]].sizes;
-    if (product(sizes) == 0) return;
     const Demand demand = newKernel(sizes, contiguousStrides(sizes));
     Group& group = groups_.back();
     group.takesProduct = false;
     group.special = id;
     group.roots.push_back({id, demand.indices, access(node.operands[0], through(node.indices, demand))});
     readFromMemory(node.operands[0], demand);
-    for (const size_t position : {1, 2}) usage_[node.operands[position]].demands.insert(demand);
+    // A commit must not compute anything that could bail out.
+    group.overwrites = isCommit(node);
+    for (const int operand : {node.operands[1], node.operands[2]})
+      group.overwrites ? readFromMemory(operand, demand) : void(usage_[operand].demands.insert(demand));
+  }
+
+  /// The values are stored first, so that all which they read of the old contents has been read.
+  void storeWrite(const Node& node) {
+    const Node& target = nodes_[node.operands[0]];
+    const Demand demand = newKernel(target.sizes, target.address.strides);
+    groups_.back().overwrites = true;
+    groups_.back().roots.push_back({node.operands[1], demand.indices, access(node.operands[0], demand)});
+    for (const int operand : node.operands) readFromMemory(operand, demand);
   }
 
   void compute(int id, const Demand& demand) {

@@ -86,6 +86,9 @@ struct Kernel {
   std::optional<Reduction> reduction;
   std::optional<Scan> scan;
   std::optional<Scatter> scatter;
+  /// It replaces elements that earlier kernels may have read, or the caller can see. So it runs whole, and
+  /// where it is.
+  bool overwrites = false;
   std::vector<Access> prefetches;  ///< What other kernels will soon need.
 
   bool isReduced(size_t axis) const {

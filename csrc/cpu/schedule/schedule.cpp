@@ -52,7 +52,8 @@ void DataFlowChecker::step(size_t number, const std::set<int>& reads, const std:
     check(buffers_[id].isUpdated || !writes.contains(id), "it reads a buffer that it writes");
     check(isInTile || buffers_[id].storage != Storage::Tile, "it reads a tile from outside its loop");
   }
-  for (const int id : writes) check(buffers_[id].storage != Storage::Input, "it writes to an input");
+  for (const int id : writes)
+    check(buffers_[id].storage != Storage::Input || buffers_[id].isUpdated, "it writes to an input");
   written_.insert(writes.begin(), writes.end());
 }
 
