@@ -4,7 +4,9 @@
 // assumes what those depend on: which dimensions a reshape keeps apart, and whether a slice leaves gaps.
 #include <ATen/TensorUtils.h>
 #include <torch/csrc/jit/ir/constants.h>
+#include <torch/csrc/jit/runtime/custom_operator.h>
 
+#include "csrc/ops/untracked.h"
 #include "csrc/symbolic/pieces.h"
 #include "passes/ops/families.h"
 #include "passes/ops/indexing.h"
@@ -144,6 +146,21 @@ Tensor selectAlong(const Lowering& in) {
   return indexWith(in.operand(0), {{dim, wrappedIndex(in.operand(2), in.sizesOf(0)[dim])}});
 }
 
+void registerUntracked() {
+  const auto untrack = [](torch::jit::Stack& stack) {
+    stack.back() = stack.back().toTensor().variable_data();
+  };
+  const torch::jit::RegisterOperators registration({torch::jit::Operator(
+      c10::str(kUntracked, "(Tensor(a) self) -> Tensor(a)"), untrack, c10::AliasAnalysisKind::FROM_SCHEMA)});
+}
+
+TensorSpec untrackedShape(const Operands& operands) {
+  TensorSpec self = operands.tensor(0);
+  self.requiresGrad = false;
+  self.aliasing = Aliasing::View;
+  return self;
+}
+
 }  // namespace
 
 void defineViews(Definer& op) {
@@ -161,6 +178,8 @@ void defineViews(Definer& op) {
   });
   op("select.int").set(&OpDef::runTimeIndex, 2).shape(viewShape).lowersTo(selectAlong);
   op("prim::ConstantChunk").shape(viewShape).set(&OpDef::lowering, &constantChunk);
+  registerUntracked();
+  op(kUntracked).shape(untrackedShape).lowersTo([](const Lowering& in) { return in.operand(0); });
 
   const auto toListedSizes = [](const Lowering& in) {
     return reshapeTo(in, inferred(in, in.numbers(1), product(in.sizesOf(0))));
