@@ -119,3 +119,36 @@ def test_a_bad_index_raises_even_if_its_row_is_unused(bad, place, plugin):
     indices[place] = 0
     with runs_compiled():
         assert_same(compiled(table, indices), f(table, indices))
+
+
+def test_unsafe_pieces_share_memory_but_no_base_or_version(plugin):
+    def f(x):
+        y = x * 2
+        first, second = y.unsafe_chunk(2, 1)
+        return y, first, x.unsafe_split(2)[1], first.sigmoid() * second
+
+    compiled = warm(script(f), torch.randn(3, 4))
+    for x in torch.randn(3, 4), torch.randn(4, 10), torch.randn(3, 6):
+        with runs_compiled(regions=1):
+            y, first, rows, _ = outputs = compiled(x)
+        assert_same(outputs, f(x))
+        assert (first._base, rows._base) == (None, None)
+        assert (first.data_ptr(), rows.data_ptr()) == (y.data_ptr(), x[2].data_ptr())
+        first.zero_()
+        assert (first._version, y._version) == (1, 0)
+
+
+def test_a_meshgrid_is_made_of_views(plugin):
+    def f(x, y):
+        across, down = torch.meshgrid([x, y], indexing="xy")
+        return across, down * across
+
+    compiled = warm(script(f), torch.randn(3), torch.randn(4))
+    for sizes in (3, 4), (5, 9), (7, 2), (1, 6):
+        x, y = map(torch.randn, sizes)
+        with runs_compiled(regions=1):
+            outputs = compiled(x, y)
+        assert_same(outputs, f(x, y))
+        assert outputs[0]._base is x
+    with pytest.raises(RuntimeError, match="same dtype"):
+        compiled(x, y.double())

@@ -89,8 +89,10 @@ bool changesList(const Node& node) {
 bool isContainerOperation(const Node& node) {
   if (changesList(node)) return true;
   if (takesTensor(node) &&
-      isNamed(node, {"aten::split", "aten::split_with_sizes", "aten::chunk", "aten::unbind"}))
-    return true;
+      isNamed(node, {"aten::split", "aten::split_with_sizes", "aten::chunk", "aten::unbind",
+                     "aten::unsafe_split", "aten::unsafe_split_with_sizes", "aten::unsafe_chunk"}))
+    return !node.outputs().empty();  // The `out=` forms have none.
+  if (node.kind() == c10::aten::meshgrid) return true;
   if (isNamed(node, {"aten::len", "aten::__getitem__"}))
     return node.input(0)->type()->kind() == TypeKind::ListType;
   if (testsIdentity(node))

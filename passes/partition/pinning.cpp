@@ -25,7 +25,8 @@ bool holdsFloats(const Value* value) {
 bool mayPinValue(const Node& node) {
   if (node.kind() == c10::prim::Constant || node.kind() == c10::prim::If) return false;
   // The number of their results or rounds is part of the graph.
-  if (node.kind() == c10::aten::unbind || node.kind() == c10::aten::split || node.kind() == c10::prim::Loop)
+  if (node.kind() == c10::aten::unbind || node.kind() == c10::aten::split ||
+      node.kind() == c10::aten::unsafe_split || node.kind() == c10::prim::Loop)
     return true;
   // Formulas are of integers.
   if (graph::isBookkeeping(node)) return std::ranges::any_of(node.outputs(), holdsFloats);

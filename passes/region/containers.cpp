@@ -7,9 +7,11 @@
 #include "csrc/graph/edit.h"
 #include "csrc/ops/registry.h"
 #include "csrc/ops/shapes.h"
+#include "csrc/ops/untracked.h"
 #include "csrc/symbolic/pieces.h"
 #include "csrc/tensor/layout.h"
 #include "passes/region/inputs.h"
+#include "passes/region/meshgrid.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -88,6 +90,16 @@ std::vector<Value*> splitIntoViews(Node& node, symbolic::SizeTracker& tracker) {
   return views;
 }
 
+/// Of `unsafe_chunk` and its kin, whose checks are those of the operator without the prefix.
+std::vector<Value*> splitUntracked(Node& node, c10::Symbol safeKind, symbolic::SizeTracker& tracker) {
+  Graph& graph = *node.owningGraph();
+  Node* safe = graph.insertNode(graph.create(safeKind, node.inputs()));
+  const std::vector<Value*> views = splitIntoViews(*safe, tracker);
+  safe->destroy();
+  return c10::fmap(
+      views, [&](Value* view) { return graph.insert(c10::Symbol::fromQualString(ops::kUntracked), {view}); });
+}
+
 std::vector<Value*> broadcastTogether(const std::vector<Value*>& tensors, symbolic::SizeTracker& tracker) {
   std::vector<int64_t> example;
   tensor::Sizes sizes;
@@ -143,10 +155,16 @@ std::vector<Value*> resultsOf(Node& node, symbolic::SizeTracker& tracker) {
   if (kind == aten::__is__ || kind == aten::__isnot__) {
     return {graph.insertConstant(isSameObject(node.input(0), node.input(1)) == (kind == aten::__is__))};
   }
+  const auto listOf = [&](const std::vector<Value*>& tensors) {
+    return graph.insertNode(graph.createList(c10::TensorType::get(), tensors))->output();
+  };
+  if (const std::string name = kind.toUnqualString(); name.starts_with("unsafe_"))
+    return {listOf(splitUntracked(node, c10::Symbol::aten(name.substr(name.find('_') + 1)), tracker))};
+  if (kind == aten::meshgrid) return {listOf(expandToGrid(node, elementsOf(node.input(0)), tracker))};
   if (graph::isTensor(node.input(0)) || kind == aten::broadcast_tensors) {
     const auto views = kind == aten::broadcast_tensors ? broadcastTogether(elementsOf(node.input(0)), tracker)
                                                        : splitIntoViews(node, tracker);
-    return {graph.insertNode(graph.createList(c10::TensorType::get(), views))->output()};
+    return {listOf(views)};
   }
   tracker.guardOperandValues(node);
   std::vector<Value*> elements = elementsOf(node.input(0));
