@@ -37,13 +37,9 @@ Tensor convolvePixels(const Lowering& in, Tensor x, Tensor weight, int64_t group
   const bool isDepthwise = groups > 1 && inputs == 1;
   const auto isPadded = [](const WindowAxis& axis) { return axis.before != 0 || axis.after != 0; };
 
+  if (isDepthwise && !weight.isFrozen()) weight = copyWithOutputsLast(weight);
   weight = program.permute(weight, channelsLast(rank));
   if (outputs < in.machine().lowering.fewOutputChannels && !isDepthwise) weight = contiguous(weight);
-  if (isDepthwise && !weight.isFrozen()) {
-    Sizes outputsLast = tensor::contiguousStrides(weight.sizes());
-    outputsLast[0] = 0;
-    weight = program.copy(weight, outputsLast);
-  }
   // Padding makes a copy anyway, and a 1x1 convolution reads single elements, wherever they are.
   x = program.permute(x, channelsLast(rank));
   if (std::ranges::none_of(window, isPadded) && (isDepthwise || !std::ranges::all_of(window, isPoint)))
@@ -225,21 +221,25 @@ std::optional<Tensor> convolveByBorders(const Lowering& in, Tensor x, Tensor wei
 
 }  // namespace
 
+Tensor copyWithOutputsLast(Tensor weight, size_t outputDims) {
+  Sizes order(weight.rank(), 2);
+  std::fill_n(order.begin(), outputDims, 0);
+  order[outputDims] = 1;
+  return weight.program->copy(weight, order);
+}
+
 Tensor convolve(const Lowering& in, Tensor x, Tensor weight, int64_t groups, const Window& window) {
   Program& program = *x.program;
   const bool isPlanar = staysInPlanes(in, x, weight, groups, window);
   for (size_t i = window.size(); i-- > 0;) {
     const auto dim = static_cast<int64_t>(i) + 2;
+    const std::vector<Tap> taps = separateTaps(in, x, weight, window, i);
+    if (taps.empty()) continue;
+    if (!isPlanar)
+      x = program.permute(contiguous(program.permute(x, channelsLast(x.rank()))), channelsFirst(x.rank()));
+    if (weight.isSupplied() && !weight.isFrozen()) weight = copyWithOutputsLast(weight);
     std::optional<Tensor> total;
-    for (const Tap& tap : separateTaps(in, x, weight, window, i)) {
-      if (!isPlanar)
-        x = program.permute(contiguous(program.permute(x, channelsLast(x.rank()))), channelsFirst(x.rank()));
-      if (weight.isSupplied() && !weight.isFrozen()) {
-        Sizes outputsLast(weight.rank(), 2);
-        outputsLast[0] = 0;
-        outputsLast[1] = 1;
-        weight = program.copy(weight, outputsLast);
-      }
+    for (const Tap& tap : taps) {
       Window narrower = window;
       narrower[i] = {.positions = tap.positions};
       const Tensor part = convolve(in, narrow(x, dim, tap.firstSource, tap.positions, window[i].stride),
@@ -251,7 +251,7 @@ Tensor convolve(const Lowering& in, Tensor x, Tensor weight, int64_t groups, con
       const Tensor placed = program.pad(part, before, after, x.constant(0), part.strides());
       total = total ? *total + placed : placed;
     }
-    if (total) return *total;
+    return total.value();
   }
   if (const auto y = readsInPlace(in, x, weight, window) ? convolveByBorders(in, x, weight, groups, window)
                                                          : std::nullopt)

@@ -11,4 +11,7 @@ Tensor convolve(const Lowering& in, Tensor x, Tensor weight, int64_t groups, con
 /// `weight` is (channels, outputs of a group, the window's lengths). The operator gives the other options.
 Tensor convolveTransposed(const Lowering& in, Tensor x, Tensor weight, int64_t groups);
 
+/// Of a weight with sizes (outputs..., inputs, lengths...). The inputs come next to last in memory.
+Tensor copyWithOutputsLast(Tensor weight, size_t outputDims = 1);
+
 }  // namespace torchgraft::ops

@@ -85,10 +85,7 @@ Tensor weightOf(Tensor weight, int64_t groups, const std::vector<Axis>& axes,
   }
   weight = weight.program->view(weight, sizes, indices);
   if (merged[0] == sizes[dims + 1]) return weight.program->reshape(weight, merged);
-  Sizes outputsLast(sizes.size(), 2);
-  std::fill_n(outputsLast.begin(), dims + 2, 0);
-  outputsLast[dims + 2] = 1;
-  return weight.program->reshape(weight.program->copy(weight, outputsLast), merged);
+  return weight.program->reshape(copyWithOutputsLast(weight, dims + 2), merged);
 }
 
 /// (batch, positions and phases of each dimension..., groups, outputs of a group)
