@@ -1,6 +1,7 @@
 #include <map>
 
 #include "passes/ops/families.h"
+#include "passes/ops/linear.h"
 
 namespace torchgraft::ops {
 namespace {
@@ -25,79 +26,124 @@ struct Equation {
   explicit Equation(const Operands& in) {
     std::string source = in.constant(0).toStringRef();
     std::erase(source, ' ');
-    const std::vector<TensorSpec> operands = in.tensors(1);
-    require(operands.size() == 2, "only two operands are compiled");
-    const size_t comma = source.find(',');
     const size_t arrow = std::min(source.find("->"), source.size());
-    inputs = {spellOut(source.substr(0, comma), operands[0].sizes.size()),
-              spellOut(source.substr(comma + 1, arrow - comma - 1), operands[1].sizes.size())};
-    for (size_t i = 0; i < 2; ++i) {
-      require(operands[i].dtype == operands[0].dtype, "the operands differ in dtype");
-      for (size_t dim = 0; dim < inputs[i].size(); ++dim) {
-        const int64_t size = operands[i].sizes[dim];
-        require(std::ranges::count(inputs[i], inputs[i][dim]) == 1, "a diagonal is left to ATen");
-        require(sizes.try_emplace(inputs[i][dim], size).first->second == size,
-                "broadcasting is left to ATen");
-      }
+    std::map<char, int> counts;
+    for (size_t start = 0; const TensorSpec& operand : in.tensors(1)) {
+      const size_t end = std::min(source.find(',', start), arrow);
+      inputs.push_back(spellOut(source.substr(start, end - start), operand.sizes.size()));
+      for (const char label : inputs.back()) ++counts[label];
+      start = end + 1;
     }
     if (arrow < source.size()) {
       output = spellOut(source.substr(arrow + 2), graph::specOf(in.node().output()).sizes.size());
       return;
     }
-    for (const auto& [label, size] : sizes) {
+    for (const auto& [label, count] : counts) {
       if (std::isdigit(label) != 0) output.insert(0, 1, label);
-      if (std::isdigit(label) == 0 && has(inputs[0], label) != has(inputs[1], label)) output += label;
+      if (std::isdigit(label) == 0 && count == 1) output += label;
     }
   }
 
-  Labels those(bool inLeft, bool inRight, bool inOutput) const {
-    Labels chosen;
-    for (const char label : inOutput ? output : inputs[inLeft ? 0 : 1]) {
-      if (has(inputs[0], label) == inLeft && has(inputs[1], label) == inRight &&
-          has(output, label) == inOutput)
-        chosen += label;
-    }
-    return chosen;
-  }
-
-  std::vector<Expr> sizesOf(const Decomposition& in, const Labels& labels) const {
-    return c10::fmap(labels, [&](char label) {
-      const int64_t side = has(inputs[0], label) ? 0 : 1;
-      return size(in.element(1, side), static_cast<int64_t>(inputs.at(side).find(label)));
-    });
-  }
-
-  std::array<Labels, 2> inputs;
+  std::vector<Labels> inputs;
   Labels output;
-  std::map<char, int64_t> sizes;
 };
 
-Expr permuted(const Expr& operand, const Labels& from, const Labels& to) {
-  return call("permute", operand,
-              c10::fmap(to, [&](char label) { return static_cast<int64_t>(from.find(label)); }));
+/// Those of `labels` that are among `others`.
+Labels within(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](char label) { return !has(others, label); });
+  return labels;
 }
 
-Expr einsum(const Decomposition& in) {
-  const Equation equation(in);
-  const Labels batch = equation.those(true, true, true);
-  const Labels rows = equation.those(true, false, true);
-  const Labels columns = equation.those(false, true, true);
-  const Labels depth = equation.those(true, true, false);
-  const auto sizesOf = [&](const Labels& labels) { return equation.sizesOf(in, labels); };
-  const auto matrices = [&](int64_t side, const Labels& first, const Labels& second) {
-    const Labels summed = equation.those(side == 0, side == 1, false);
-    Expr operand = permuted(in.element(1, side), equation.inputs.at(side), batch + first + second + summed);
-    if (!summed.empty()) operand = call("sum", operand, range(-std::ssize(summed), 0));
-    // This makes a plan assume that the operands agree in each summed size, and not just in their product.
-    if (depth.size() > 1) operand = call("expand", operand, sizesOf(batch + first + second));
-    std::vector<Expr> sizes = sizesOf(batch);
-    sizes.insert(sizes.end(), {productOf(sizesOf(first)), productOf(sizesOf(second))});
-    return call("reshape", operand, sizes);
-  };
+Labels without(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](char label) { return has(others, label); });
+  return labels;
+}
+
+/// An operand, or the product of several.
+struct Factor {
+  /// 1 for a label that it lacks.
+  Sizes sizesOf(const Labels& wanted) const {
+    return c10::fmap(wanted,
+                     [&](char label) { return has(labels, label) ? tensor.sizes()[labels.find(label)] : 1; });
+  }
+
+  /// Takes the diagonal where a label repeats. Only dimensions of size 1 may be left out.
+  Tensor arranged(const Labels& wanted) const {
+    const Sizes sizes = sizesOf(wanted);
+    tensor::IndexMap indices(labels.size(), {0, Sizes(wanted.size())});
+    for (size_t dim = 0; dim < labels.size(); ++dim) {
+      const Size size = tensor.sizes()[dim];
+      tensor::requireEqual(size, tensor.sizes()[labels.find(labels[dim])]);
+      if (size != 1) indices[dim].strides.at(wanted.find(labels[dim])) = 1;
+    }
+    return tensor.program->view(tensor, sizes, std::move(indices));
+  }
+
+  /// With each label once, and none for a size of 1, which so broadcasts.
+  Factor simplified() const {
+    Labels kept;
+    for (size_t dim = 0; dim < labels.size(); ++dim) {
+      if (tensor.sizes()[dim] != 1 && !has(kept, labels[dim])) kept += labels[dim];
+    }
+    return {arranged(kept), kept};
+  }
+
+  Factor summed(const Lowering& in, const Labels& needed) const {
+    const auto dims = c10::fmap(without(labels, needed),
+                                [&](char label) { return static_cast<int64_t>(labels.find(label)); });
+    return Factor{in.reduce(tensor::Reducer::Sum, tensor, dims), labels}.simplified();
+  }
+
+  Tensor tensor;
+  Labels labels;
+};
+
+/// Sums over each label that is not `needed` later.
+Factor multiply(const Lowering& in, Factor a, Factor b, const Labels& needed) {
+  a = a.summed(in, needed + b.labels);
+  b = b.summed(in, needed + a.labels);
+  const Labels shared = within(a.labels, b.labels);
+  for (const char label : shared) tensor::requireEqual(a.sizesOf({label})[0], b.sizesOf({label})[0]);
+  const Labels batch = within(shared, needed);
+  const Labels depth = without(shared, needed);
+  const Labels rows = without(a.labels, shared);
+  const Labels columns = without(b.labels, shared);
   const Labels all = batch + rows + columns;
-  return permuted(
-      call("reshape", call("matmul", matrices(0, rows, depth), matrices(1, depth, columns)), sizesOf(all)),
-      all, equation.output);
+  if (depth.empty()) return {a.arranged(all) * b.arranged(all), all};
+
+  const auto matrices = [&](const Factor& factor, const Labels& first, const Labels& second) {
+    Sizes sizes = factor.sizesOf(batch);
+    sizes.insert(sizes.end(), {product(factor.sizesOf(first)), product(factor.sizesOf(second))});
+    return in.program().reshape(factor.arranged(batch + first + second), sizes);
+  };
+  const Tensor left = matrices(a, rows, depth);
+  Sizes sizes = a.sizesOf(batch + rows);
+  std::ranges::copy(b.sizesOf(columns), std::back_inserter(sizes));
+  return {in.program().reshape(multiplyMatrices(in, left, matrices(b, depth, columns)), sizes), all};
+}
+
+/// Pairs the factors in ATen's order, since another would meet infinities and overflow elsewhere.
+Tensor einsum(const Lowering& in) {
+  const Equation equation(in);
+  std::vector<Factor> factors;
+  for (const torch::jit::Value* operand : in.node().input(1)->node()->inputs()) {
+    const Tensor x = in.lowered(operand);
+    require(isFloat(x.dtype()) && x.dtype() == in.resultType(), "the operands are not floats of one dtype");
+    factors.push_back(Factor{x, equation.inputs[factors.size()]}.simplified());
+  }
+  const bool hasPath = !in.isNone(2);
+  const Dims path = hasPath ? in.constant(2).toIntVector() : Dims();
+  for (size_t step = 0; factors.size() > 1; step += 2) {
+    const int64_t first = hasPath ? std::min(path.at(step), path.at(step + 1)) : 0;
+    const int64_t second = hasPath ? std::max(path.at(step), path.at(step + 1)) : 1;
+    const Factor a = factors[first];
+    const Factor b = factors[second];
+    for (const int64_t used : {second, first}) factors.erase(factors.begin() + used);
+    Labels needed = equation.output;
+    for (const Factor& other : factors) needed += other.labels;
+    factors.insert(hasPath ? factors.end() : factors.begin(), multiply(in, a, b, needed));
+  }
+  return factors.front().summed(in, equation.output).arranged(equation.output);
 }
 
 Expr tensordot(const Decomposition& in) {
@@ -142,8 +188,7 @@ void guardSummedSizes(torch::jit::Node& node, symbolic::SizeTracker& tracker) {
 }  // namespace
 
 void defineEinsum(Definer& op) {
-  op("einsum").shapeFromAten().decomposesTo(einsum).except(
-      "other than two operands; diagonals; sizes that broadcast");
+  op("einsum").shapeFromAten().lowersTo(einsum).except("integers; a result that is a view of the operand");
   op("tensordot")
       .shapeFromAten()
       .set(&OpDef::guardChecks, &guardSummedSizes)

@@ -1,4 +1,6 @@
 // Matrix products.
+#include "passes/ops/linear.h"
+
 #include <ATen/ExpandUtils.h>
 
 #include "passes/ops/families.h"
@@ -77,18 +79,7 @@ Tensor matmul(const Lowering& in) {
   Tensor right = in.operand(1);
   if (left.rank() == 1) left = program.reshape(left, {1, left.sizes()[0]});
   if (right.rank() == 1) right = program.reshape(right, {right.sizes()[0], 1});
-
-  // Keys that many tiles of queries will read are transposed once, not by each tile.
-  const Size rows = left.sizes().end()[-2];
-  const Sizes sizes = right.sizes();
-  const Size& depth = sizes.end()[-2];
-  const Size& columns = sizes.back();
-  const bool hasManyRows =
-      rows > in.machine().lowering.manyRows || (!rows.isConstant() && !columns.isConstant());
-  if (hasManyRows && depth > 1 && columns != 1 && product(sizes) > depth * columns &&
-      right.strides().back() > 1)
-    right = program.copy(right, contiguousStrides(sizes));
-  return in.withResultRank(program.matmul(left, right));
+  return in.withResultRank(multiplyMatrices(in, left, right));
 }
 
 /// A long vector times a few columns, which fill no vector evenly.
@@ -143,6 +134,20 @@ Tensor cross(const Lowering& in) {
 }
 
 }  // namespace
+
+Tensor multiplyMatrices(const Lowering& in, Tensor left, Tensor right) {
+  // Keys that many tiles of queries will read are transposed once, not by each tile.
+  const Size rows = left.sizes().end()[-2];
+  const Sizes sizes = right.sizes();
+  const Size& depth = sizes.end()[-2];
+  const Size& columns = sizes.back();
+  const bool hasManyRows =
+      rows > in.machine().lowering.manyRows || (!rows.isConstant() && !columns.isConstant());
+  if (hasManyRows && depth > 1 && columns != 1 && product(sizes) > depth * columns &&
+      right.strides().back() > 1)
+    right = in.program().copy(right, contiguousStrides(sizes));
+  return in.program().matmul(left, right);
+}
 
 void defineProducts(Definer& op) {
   op("cross linalg_cross").shapeFromAten().lowersTo(cross);
