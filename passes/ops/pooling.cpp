@@ -1,6 +1,9 @@
 // Pooling is a reduction over a strided view of a padded buffer.
 
+#include <numeric>
+
 #include "passes/ops/families.h"
+#include "passes/ops/indexing.h"
 #include "passes/ops/window.h"
 
 namespace torchgraft::ops {
@@ -21,12 +24,6 @@ Tensor pool(const Lowering& in, Reducer reducer, Tensor x, Tensor filler, const 
   sizes.resize(rank);
   const Tensor pooled = program.reshape(in.reduce(reducer, windows, lengths), sizes);
   return isPlanar ? pooled : program.permute(pooled, channelsFirst(rank));
-}
-
-/// The example's size of the result along one of `dims` dimensions that a window slides along.
-int64_t resultSize(const Lowering& in, size_t dim, size_t dims) {
-  const std::vector<int64_t> sizes = in.result().sizes;
-  return sizes[sizes.size() - dims + dim];
 }
 
 Window poolWindow(const Lowering& in, Tensor x, size_t dims) {
@@ -69,44 +66,78 @@ Tensor averagePool(const Lowering& in, size_t dims) {
       sums / pool(in, Reducer::Sum, in.program().broadcast(x.constant(1), sizes), x.constant(0), window));
 }
 
-/// Windows of one length, where the sizes allow that. A global pooling needs no windows.
+/// Along one dimension. Each window is read at the length of the longest, and drops what is not its own.
+Tensor poolUnevenly(const Lowering& in, Reducer reducer, Tensor x, int64_t dim, const Size& positions) {
+  Program& program = in.program();
+  Sizes sizes = x.sizes();
+  const Size size = sizes[dim];
+  const int64_t common =
+      size.isConstant() && positions.isConstant() ? std::gcd(size.constant(), positions.constant()) : 1;
+  const Size longest = in.extent(in.divide(size + 2 * positions - (common + 1), positions));
+  const Tensor scaled = in.iota(positions) * size;
+  const Tensor begin = scaled / positions;
+  const Tensor end = (scaled + (size + positions - 1)) / positions;
+  const Tensor first = atMost(begin, size - longest);
+
+  sizes[dim] = positions;
+  Sizes split = sizes;
+  split.insert(split.begin() + dim + 1, longest);
+  IndexMap position(sizes.size(), {0, Sizes(split.size())});
+  for (int64_t i = 0; i < x.rank(); ++i) position[i].strides[i < dim ? i : i + 1] = 1;
+  Sizes strides = x.strides();
+  strides.insert(strides.begin() + dim, strides[dim]);
+  Sizes line(split.size() - dim, 1);
+  line[0] = positions;
+  const auto spread = [&](Tensor vector) { return program.reshape(vector, line); };
+  const Tensor windows = program.gather(x, {split, position, {{dim, spread(first)}}}, strides);
+  const Tensor place = along(in.iota(longest), dim + 1, windows);
+  const Tensor isOwn = (place >= spread(begin - first)) & (place < spread(end - first));
+  const Tensor pooled =
+      program.reshape(in.reduce(reducer, select(isOwn, windows, identityOf(reducer, x)), {dim + 1}), sizes);
+  return reducer == Reducer::Sum ? pooled / along((end - begin).cast(x.dtype()), dim, x) : pooled;
+}
+
+/// Windows of one length are a reshape.
 Tensor adaptivePool(const Lowering& in, size_t dims, Reducer reducer) {
-  const Tensor x = batched(in, dims);
-  Sizes split{x.sizes()[0], x.sizes()[1]};
+  Tensor x = batched(in, dims);
+  const Sizes wanted = in.numbers(1);
+  Sizes sizes{x.sizes()[0], x.sizes()[1]};
+  Sizes split = sizes;
   std::vector<int64_t> lengths;
+  std::vector<int64_t> uneven;
   Size count = 1;
   for (size_t dim = 0; dim < dims; ++dim) {
-    const int64_t positions = resultSize(in, dim, dims);
+    const Size positions = in.extent(wanted.at(dim));
+    require(positions != 0, "the result is empty");
     const Size size = x.sizes()[dim + 2];
-    require(positions == 1 || (positions > 0 && in.fixed(size) % positions == 0),
-            "windows of several lengths are left to ATen");
-    split.insert(split.end(), {positions, size / positions});
+    const bool isEven =
+        positions == 1 || positions == size ||
+        (size.isConstant() && positions.isConstant() && size.constant() % positions.constant() == 0);
+    if (!isEven) uneven.push_back(std::ssize(sizes));
+    sizes.push_back(isEven ? positions : size);
+    split.insert(split.end(), {sizes.back(), sizes.back() == size ? 1 : size / positions.constant()});
     lengths.push_back(std::ssize(split) - 1);
     count *= split.back();
   }
-  const Tensor pooled = in.reduce(reducer, in.program().reshape(x, split), lengths);
-  return in.withResultRank(reducer == Reducer::Sum ? pooled / count : pooled);
+  x = in.program().reshape(in.reduce(reducer, in.program().reshape(x, split), lengths), sizes);
+  for (const int64_t dim : uneven) x = poolUnevenly(in, reducer, x, dim, in.extent(wanted[dim - 2]));
+  return in.withResultRank(reducer == Reducer::Sum && count != 1 ? x / count : x);
 }
 
 }  // namespace
 
 void definePooling(Definer& op) {
-  constexpr const char* kUneven = "sizes that do not divide the input's";
   for (const size_t dims : {1, 2, 3}) {
     const auto named = [&](const char* stem) { return op(stem + std::to_string(dims) + "d"); };
     named("max_pool").shapeFromAten().lowersTo([dims](const Lowering& in) { return maxPool(in, dims); });
     named("avg_pool").shapeFromAten().lowersTo([dims](const Lowering& in) { return averagePool(in, dims); });
-    named("adaptive_avg_pool")
-        .set(&OpDef::mayPinSize)
-        .shapeFromAten()
-        .lowersTo([dims](const Lowering& in) { return adaptivePool(in, dims, Reducer::Sum); })
-        .except(kUneven);
-    if (dims == 3) continue;
+    named("adaptive_avg_pool").shapeFromAten().lowersTo([dims](const Lowering& in) {
+      return adaptivePool(in, dims, Reducer::Sum);
+    });
     named("adaptive_max_pool")
-        .set(&OpDef::mayPinSize)
         .shapeFromAten()
         .lowersTo([dims](const Lowering& in) { return adaptivePool(in, dims, Reducer::Max); })
-        .except("the indices; sizes that do not divide the input's");
+        .except("the indices");
   }
 }
 
