@@ -60,7 +60,9 @@ def test_a_model_with_a_sort_in_its_middle_is_one_region(plugin):
 
 
 def test_sizes_with_no_simple_formula_split_the_region_and_never_fall_back(plugin):
-    compiled, eager = around("F.interpolate(h.unsqueeze(0), scale_factor=[1.0, 0.7], mode='bicubic')")
+    compiled, eager = around(
+        "F.interpolate(h.unsqueeze(0), scale_factor=[1.0, 0.7], mode='bicubic', antialias=True)"
+    )
     warm(compiled, *inputs(3, 10))
     for columns in range(11, 50):
         x, y = inputs(3, columns)

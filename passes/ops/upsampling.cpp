@@ -102,10 +102,10 @@ Tensor symbolicSources(const Lowering& in, const Size& from, const Size& to, boo
       .cast(x.dtype());
 }
 
-/// The two elements that each of the result's lies between, along one dimension, and their weights.
+/// The elements that each of the result's lies between, along one dimension, and their weights.
 struct Neighbours {
-  std::array<Tensor, 2> sources;
-  std::array<Tensor, 2> weights;
+  std::vector<Tensor> sources;
+  std::vector<Tensor> weights;
 };
 
 Neighbours neighboursOf(Tensor position, const Size& last) {
@@ -121,52 +121,103 @@ Neighbours neighboursOf(const Lowering& in, const at::Tensor& position, int64_t 
           {in.frozen(share.neg().add(1)), in.frozen(share)}};
 }
 
-/// Interpolates along the dimensions from `dim` on, with the earlier ones at `sources`.
-Tensor interpolate(Tensor x, const std::vector<Neighbours>& neighbours, int64_t dim,
-                   std::map<int64_t, Tensor> sources) {
-  if (dim == x.rank()) return resample(x, sources);
-  const auto side = [&](size_t which) {
-    sources[dim] = neighbours[dim - 2].sources.at(which);
-    return interpolate(x, neighbours, dim + 1, sources) *
-           along(neighbours[dim - 2].weights.at(which), dim, x);
+/// Interpolates along the dimensions that have `neighbours`, with earlier ones at `sources`.
+Tensor interpolate(Tensor x, std::map<int64_t, Neighbours> neighbours,
+                   std::map<int64_t, Tensor> sources = {}) {
+  if (neighbours.empty()) return resample(x, sources);
+  const auto [dim, own] = *neighbours.begin();
+  neighbours.erase(dim);
+  std::optional<Tensor> total;
+  for (size_t i = 0; i < own.sources.size(); ++i) {
+    sources[dim] = own.sources[i];
+    const Tensor part = interpolate(x, neighbours, sources);
+    const Tensor term = part * along(own.weights[i], dim, x);
+    total = total ? *total + term : term;
+  }
+  return total.value();
+}
+
+Tensor floatsToUpsample(const Lowering& in) {
+  const Tensor x = in.operand(0);
+  require(isFloat(x.dtype()) && product(x.sizes()) != 0, "the operand is empty, or not of floats");
+  return x;
+}
+
+void requireExactPositions(const Lowering& in, const Size& from, const Size& to) {
+  constexpr int64_t kLongestExactPosition = int64_t{1} << 24;
+  const auto isShort = [&](const Size& size) {
+    return in.assumptions().guardLess(size, kLongestExactPosition);
   };
-  const Tensor low = side(0);
-  return low + side(1);
+  require(isShort(from) && isShort(to), "the operand or the result is too long");
 }
 
 Tensor upsample(const Lowering& in, bool isLinear) {
-  constexpr int64_t kLongestExactPosition = int64_t{1} << 24;
-  const Tensor x = in.operand(0);
-  require(isFloat(x.dtype()) && product(x.sizes()) != 0, "the operand is empty, or not of floats");
+  const Tensor x = floatsToUpsample(in);
   const graph::HiddenAtenCalls hidden;
-  std::vector<Neighbours> neighbours;
+  std::map<int64_t, Neighbours> neighbours;
   std::map<int64_t, Tensor> sources;
   for (int64_t dim = 2; dim < x.rank(); ++dim) {
     const Size from = x.sizes()[dim];
     const Size to = resultSize(in, dim, isLinear);
-    const auto isShort = [&](const Size& size) {
-      return in.assumptions().guardLess(size, kLongestExactPosition);
-    };
-    require(isShort(from) && isShort(to), "the operand or the result is too long");
+    requireExactPositions(in, from, to);
     require(!isLinear || !in.assumptions().guardEqual(from, to), "a size that stays is left to ATen");
     const bool isFixed = from.isConstant() && to.isConstant();
     if (!isLinear) {
       sources[dim] = isFixed ? in.frozen(nearestSources(in, dim)) : symbolicSources(in, from, to, isLinear);
     } else if (isFixed) {
-      neighbours.push_back(neighboursOf(in, linearSources(in, dim), from.constant() - 1));
+      neighbours[dim] = neighboursOf(in, linearSources(in, dim), from.constant() - 1);
     } else {
-      neighbours.push_back(neighboursOf(symbolicSources(in, from, to, isLinear), from - 1));
+      neighbours[dim] = neighboursOf(symbolicSources(in, from, to, isLinear), from - 1);
     }
   }
-  return isLinear ? interpolate(x, neighbours, 2, {}) : resample(x, sources);
+  return isLinear ? interpolate(x, neighbours) : resample(x, sources);
+}
+
+/// Where each of `to` elements lies among those of the operand. The first may lie before them all.
+Tensor cubicPositions(const Lowering& in, int64_t dim, const Size& to) {
+  const Tensor x = in.operand(0);
+  const Size from = x.sizes()[dim];
+  const Tensor counter = in.iota(to).cast(x.dtype());
+  if (namedFlag(in, "align_corners"))
+    return counter * (x.constant(from - 1) / atLeast(x.constant(to - 1), 1));
+  const bool takesFactor = !in.node().schema().argumentIndexWithName("recompute_scale_factor") ||
+                           namedConstant(in, "recompute_scale_factor") == c10::IValue(false);
+  const double factor = takesFactor ? factorOf(in, dim).value_or(0) : 0;
+  const Tensor scale = factor > 0 ? x.constant(1 / factor) : x.constant(from) / x.constant(to);
+  return mulAdd((counter + 0.5).cast(DType::Float64), scale.cast(DType::Float64), -0.5).cast(x.dtype());
+}
+
+/// Keys' cubic kernel with a = -0.75, on the two elements to either side.
+Neighbours cubicNeighbours(Tensor position, const Size& last) {
+  constexpr double kA = -0.75;
+  const auto near = [&](Tensor d) { return mulAdd(mulAdd(d, kA + 2, -(kA + 3)) * d, d, 1); };
+  const auto far = [&](Tensor d) { return mulAdd(mulAdd(mulAdd(d, kA, -5 * kA), d, 8 * kA), d, -4 * kA); };
+  const Tensor lower = atMost(apply(Op::Floor, position.cast(DType::Float32)).cast(DType::Int64), last);
+  const Tensor share = atMost(atLeast(position - lower.cast(position.dtype()), 0), 1);
+  Neighbours neighbours{{}, {far(share + 1), near(share), near(1 - share), far(1 - share + 1)}};
+  for (const int step : {-1, 0, 1, 2}) neighbours.sources.push_back(atMost(atLeast(lower + step, 0), last));
+  return neighbours;
+}
+
+/// One dimension after the other, unless most rows would then be interpolated for nothing.
+Tensor bicubic(const Lowering& in) {
+  const Tensor x = floatsToUpsample(in);
+  std::map<int64_t, Neighbours> neighbours;
+  for (const int64_t dim : {2, 3}) {
+    const Size to = resultSize(in, dim, /*isLinear=*/true);
+    requireExactPositions(in, x.sizes()[dim], to);
+    neighbours[dim] = cubicNeighbours(cubicPositions(in, dim, to), x.sizes()[dim] - 1);
+  }
+  if (4 * neighbours[2].sources[0].sizes()[0] < x.sizes()[2]) return interpolate(x, neighbours);
+  return interpolate(interpolate(x, {{3, neighbours[3]}}), {{2, neighbours[2]}});
 }
 
 Tensor scriptedInterpolate(const Lowering& in) {
   const std::string mode = namedConstant(in, "mode").toStringRef();
-  require(mode.starts_with("nearest") ||
-              (mode.ends_with("linear") && namedConstant(in, "antialias") != c10::IValue(true)),
-          "this interpolation is left to ATen");
-  return upsample(in, mode.ends_with("linear"));
+  require(
+      mode.starts_with("nearest") || (mode != "area" && namedConstant(in, "antialias") != c10::IValue(true)),
+      "this interpolation is left to ATen");
+  return mode == "bicubic" ? bicubic(in) : upsample(in, mode.ends_with("linear"));
 }
 
 }  // namespace
@@ -182,11 +233,12 @@ void defineUpsampling(Definer& op) {
       .shapeFromAten()
       .lowersTo([](const Lowering& in) { return upsample(in, /*isLinear=*/true); })
       .except("a size that stays");
+  op("upsample_bicubic2d upsample_bicubic2d.vec").set(&OpDef::mayPinSize).shapeFromAten().lowersTo(bicubic);
   op("__interpolate __interpolate.scale_list __interpolate.size_list __interpolate.size_list_scale_list")
       .set(&OpDef::mayPinSize)
       .shapeFromAten()
       .lowersTo(scriptedInterpolate)
-      .except("modes other than nearest and linear; antialiasing; as for `upsample_*`");
+      .except("`mode=\"area\"`; antialiasing; as for `upsample_*`");
 }
 
 }  // namespace torchgraft::ops
