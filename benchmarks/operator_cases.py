@@ -196,17 +196,53 @@ def windows(dims: int) -> dict[str, Operands]:
         f"max_pool{dims}d avg_pool{dims}d": lambda d: (
             f"{d.signal(dims)}, [{d.window}], [{d.pick(1, 2, d.window)}], [{d.pick(0, d.window // 2)}]"
         ),
-        f"adaptive_avg_pool{dims}d": lambda d: adaptive(d, dims),
+        f"adaptive_avg_pool{dims}d adaptive_max_pool{dims}d": lambda d: adaptive(d, dims),
     }
 
 
 def adaptive(draw: Draw, dims: int) -> str:
-    return f"{draw.signal(dims, 2)}, {draw.pick([1] * dims, [length // 2 for length in draw.shape[2:]])}"
+    x, halves = draw.signal(dims, 2), [length // 2 for length in draw.shape[2:]]
+    return f"{x}, {draw.pick([1] * dims, halves, [draw.pick(3, 7)] * dims, [half + 1 for half in halves])}"
+
+
+def contraction(draw: Draw) -> str:
+    equation = draw.pick(
+        *(f"bik,bkj->{result}" for result in ("bij", "bji", "ibj")),
+        *(
+            "bi,bj,ijk->bk",
+            "ijk,bk,bi->bj",
+            "bi,bj,bk->bijk",
+            "bik,bk,bi->b",
+            "bii->b",
+            "bij->j",
+            "bii,bj->ji",
+        ),
+    )
+    sizes = {"b": draw.size(1, 128), **{label: draw.size(2, 64) for label in "ijk"}}
+    operands = (draw.tensor([sizes[label] for label in one]) for one in equation.split("->")[0].split(","))
+    return f"'{equation}', [{', '.join(operands)}]"
+
+
+def distances(draw: Draw) -> str:
+    points = (draw.tensor([draw.batch, rows, draw.channels]) for rows in (draw.m, draw.n))
+    return f"{', '.join(points)}, {draw.pick('1.0', '2.0', '2.0', 'float(' + repr('inf') + ')')}"
+
+
+def sampling(draw: Draw) -> str:
+    """Of a few images, or of many small ones with one channel."""
+    if draw.pick(False, False, True):
+        image, points = draw.tensor([8 * draw.m, 1, *draw.sizes(2, 2000)]), [8 * draw.m, 9, 9]
+    else:
+        image, points = (
+            draw.signal(2),
+            [draw.batch, *draw.sizes(2, 1_000_000 // (draw.batch * draw.channels))],
+        )
+    grid = draw.named(torch.rand(*points, 2) * 2.2 - 1.1)
+    return f"{image}, {grid}, {draw.pick(0, 0, 1)}, {draw.pick(0, 1)}, {draw.pick(False, True)}"
 
 
 def resizings(dims: int) -> dict[str, Operands]:
     return {
-        f"adaptive_max_pool{dims}d": lambda d: adaptive(d, dims),
         f"reflection_pad{dims}d replication_pad{dims}d": lambda d: (
             f"{d.signal(dims)}, {[d.window] * 2 * dims}"
         ),
@@ -257,7 +293,9 @@ GROUPS: dict[str, Operands] = {
     "addmm": lambda d: f"{d.weight(d.n)}, {matrices(d)}",
     "bmm": batches,
     "baddbmm": lambda d: f"{d.weight(d.n)}, {batches(d)}",
-    "einsum": lambda d: f"'bik,bkj->{d.pick('bij', 'bji', 'ibj')}', [{batches(d)}]",
+    "einsum": contraction,
+    "cdist": distances,
+    "grid_sampler grid_sampler_2d": sampling,
     "linear": lambda d: f"{d.tensor([d.batch, d.m, d.k])}, {d.weight(d.n, d.k)}, {d.weight(d.n)}",
     "scaled_dot_product_attention": attention,
     "_native_multi_head_attention": lambda d: attention_layer(d, 3),
@@ -291,7 +329,7 @@ GROUPS: dict[str, Operands] = {
     "_convolution": lambda d: f"{general_convolution(d)}, False, False, True, True",
     "_convolution_mode": lambda d: convolution(d, 2, "'same'"),
     "upsample_linear1d": lambda d: f"{d.signal(1)}, None, False, [{d.pick(2.0, 1.5, 0.5)}]",
-    "upsample_bilinear2d": lambda d: (
+    "upsample_bilinear2d upsample_bicubic2d": lambda d: (
         f"{d.signal(2)}, None, {d.pick(False, True)}, {[d.pick(2.0, 1.5, 0.5)] * 2}"
     ),
     "__interpolate": lambda d: (

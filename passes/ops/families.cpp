@@ -12,10 +12,12 @@ void defineBuiltInOperators(Definer& op) {
   defineComparisons(op);
   defineConvolutions(op);
   defineCopies(op);
+  defineDistances(op);
   defineEinsum(op);
   defineExponentials(op);
   defineFactories(op);
   defineGathers(op);
+  defineGridSampling(op);
   defineLosses(op);
   defineNormalizations(op);
   definePadding(op);
