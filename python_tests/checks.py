@@ -1,5 +1,6 @@
 """Comparisons with eager PyTorch that also say whether compiled code ran."""
 
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -75,6 +76,14 @@ def runs_compiled(regions=None):
         yield
     assert risen["fallback_calls"] == 0
     assert risen["compiled_calls"] > 0 if regions is None else risen["compiled_calls"] == regions
+
+
+@contextmanager
+def runs_wholly_compiled(names):
+    """One region runs, and it calls no operator of ATen's whose name matches."""
+    with runs_compiled(regions=1), torch.profiler.profile() as profile:
+        yield
+    assert not any(re.match(f"aten::.*({names})", event.name) for event in profile.events())
 
 
 @contextmanager

@@ -44,6 +44,9 @@ def images(channels, sides, count=30):
         "(x * y).chunk(2, 2)[1] + 1",
         "(x * y).split([2, x.size(3) - 2], 3)[1] + 1",
         "F.max_pool2d(F.max_pool2d(x * y, 2), 2) + 1",
+        "F.adaptive_avg_pool2d((x * y).repeat(1, 1, 2, 2), 2).tanh()",
+        "F.adaptive_max_pool2d(x * y, [7, 3]) + 1",
+        "F.interpolate(x * y, scale_factor=2.0, mode='bicubic') + 1",
         "(x * y)[:, :, x.size(2) // 3 : -1, : x.size(3) // 2] + 1",
     ],
 )
@@ -57,7 +60,7 @@ def test_one_region_serves_images_of_every_size(formula):
     "formula",
     [
         "F.interpolate(x * y, scale_factor=1.3).tanh()",
-        "F.adaptive_avg_pool2d((x * y).repeat(1, 1, 2, 2), 2).tanh()",
+        "(x * y).unsafe_split(3, 2)[-1].tanh()",
         "torch.stack((x * y).unbind(2)).tanh()",
         "(x * y).split(3, 2)[-1].tanh()",
         "x * x.size(2) ** -0.5 + y",

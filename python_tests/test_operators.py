@@ -33,6 +33,20 @@ F.binary_cross_entropy_with_logits(x, y.sigmoid(), y.abs(), pos_weight=y[0, 0, 0
 torch.baddbmm(x[0, :, :, :6], x[1], y[0].transpose(1, 2), beta=0.5, alpha=0.25)
 torch.einsum('bhid,bhjd->bhij', [x, y]); torch.einsum('...ij,...kj', [x, y]); torch.einsum('abcd,d->ca', [x, y[0, 0, 0]])
 torch.einsum('i, j', [x[0, 0, 0], y[0, 0, :, 0]]); torch.einsum('abcd,abcd->b', [x, y]) / 100
+torch.einsum('abcd->ca', [x]); torch.einsum('abbd->db', [x[:, :, :4]]) * 2 + torch.einsum('ii', [x[0, 0, :, :6]])
+torch.einsum('abcd,abd,ac->bc', [x, y[:, :, 0], y[:, 0, :, 0]]) / 10; torch.einsum('...d,...d,d', [x, y[:1, :, :1], y[0, 0, 0, :1]])
+torch.ops.aten.einsum('aab,bc,cd,d->a', [x[0, :, :4], y[0, 0].t(), x[1, 1], y[1, 1, 1]], path=[3, 2, 0, 1, 0, 1]) / 100
+torch.cdist(x, y); torch.cdist(x, y[0, :1], 1.0); torch.cdist(x[0, 0], y, float('inf')); torch.cdist(x.flatten(0, 2), y[0, 0])
+F.adaptive_avg_pool2d(x, [4, 7]); F.adaptive_avg_pool1d(x[0], 23); F.adaptive_avg_pool3d(x, [3, 2, 4]); F.adaptive_avg_pool2d(x, [1, 3])
+F.adaptive_max_pool2d(x, [4, 7]); F.adaptive_max_pool1d(x[0], 23); F.adaptive_max_pool3d(x, [3, 2, 4])
+F.interpolate(x, [9, 10], mode='bicubic'); F.interpolate(x, [1, 4], mode='bicubic', align_corners=True); torch._C._nn.upsample_bicubic2d(x, None, False, [1.7, 0.75])
+F.grid_sample(x[:, :1], y[..., :2], align_corners=False); F.grid_sample(x, y[..., :2], 'nearest', 'border', True); torch.grid_sampler_2d(x.repeat(1, 4, 1, 1), y[..., 1:3], 0, 1, True)
+x.unsafe_chunk(3, -1)[2] * 2; x.unsafe_split(4, 2)[1] * 2; x.unsafe_split_with_sizes([1, 3], 1)[1] * 2
+torch.stack(torch.meshgrid([x[0, 0, 0], y[0, 0, :, 0], y[0, 0, 0, 0]], indexing='xy')) * 2; torch.meshgrid([x[0, 0, 0], y[:, 0, 0, 0]], indexing='ij')[1] + 1
+x.index_add(1, (y[0, :, 0, 0] > 0).long(), y); x.index_copy(0, torch.arange(2, -1, -1), y); x.index_fill(2, (y[0, 0, 0] > 0).long(), 3.0); x.index_put([(y[:, 0, 0, 0] > 0).long()], y, True)
+x.scatter(1, (y > 0).long(), 2.0); x.scatter_add(3, (y > 0).long(), y); x.scatter_reduce(2, (y > 0).long(), y, 'amax')
+x.cumsum(2); x.argmax(1); x.argmin(); x.max(3)[1]; x.min(0, True)[1]; x.flip([1, 3]) * 2; x.roll([1, -2], [0, 2]) * 2; F.one_hot((y > 0).long(), 3) * 2
+F.conv_transpose1d(x[0], y[0].transpose(0, 1), None, 2) / 10; F.conv_transpose2d(x, y[:, :, :3, :2].transpose(0, 1), None, 2, 1); F.conv_transpose3d(x[None].contiguous(), y[:, None, :2, :2, :2].contiguous(), None, 2)
 F.scaled_dot_product_attention(x, y, y); F.scaled_dot_product_attention(x, y[:, :, :5], x[:, :, 1:], is_causal=True)
 F.scaled_dot_product_attention(x, y, y, y[:, :1, :, :6] > 1, scale=0.5); F.scaled_dot_product_attention(x[0], y[0], y[1], y[0, 0, :, :6])
 F.scaled_dot_product_attention(x, y[:, :2], y[:, 2:], enable_gqa=True)
@@ -117,6 +131,7 @@ def test_sines_of_wide_angles(dtype, every_isa):
     [
         ("x.tril() * 2", [(3, 5000), (1,)], "tril"),
         ("x.triu(-1) * 2", [(5000, 3), (1,)], "triu"),
+        ("torch.grid_sampler(x, y, 0, 0, True) * 2", [(1, 3, 9, 9), (1, 5, 5, 2)], "grid_sampler"),
         ("(x @ y) * 2", [(1, 40_000), (40_000, 5)], "matmul"),
     ],
 )

@@ -36,7 +36,10 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument(
-        "--aim", choices=AIMS, default="all", help="many sizes, large ones, or scatters, scans and loops"
+        "--aim",
+        choices=AIMS,
+        default="all",
+        help="many sizes; large ones; scatters, scans and loops; or sampling and contractions",
     )
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--fuser", default="auto")

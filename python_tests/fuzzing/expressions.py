@@ -216,11 +216,42 @@ RECURRENT = [
     """),
 ]
 
+CONTRACTIONS = family("""
+    torch.einsum('...a->...', [{x}]); torch.einsum('a...b->ba', [{x}]); torch.einsum('...aa->...', [{new("*x.shape, x.shape[-1]")}])
+    torch.einsum('...aa,...a->a...', [{new("*x.shape, x.shape[-1]")}, {x}]); torch.einsum('aba,...b', [{new("m, x.shape[-1], m")}, {x}])
+    torch.einsum('...a,...a,...a->...', [{x}, {y()}, {y()}]); torch.einsum('...a,...b,abc->...c', [{x}, {new("*x.shape[:-1], m")}, {new("x.shape[-1], m, n")}])
+    torch.einsum('...ab,bc,ca', [{x}, {new("x.shape[-1], n")}, {new("n, x.shape[-2]")}]); torch.einsum('a...,b,a->b...', [{x}, {new("n,")}, {new("1,")}])
+    torch.ops.aten.einsum('...a,ab,bc->c...', [{x}, {new("x.shape[-1], n")}, {new("n, m")}], path={pick([1, 2, 0, 1], [2, 0, 1, 0], [0, 1, 0, 1])})
+    torch.einsum('ab,ab,,bc->ca', [{x}, {y()}, {new("")}, {new("1, n")}]); torch.einsum('...ab,...ab->...', [{x}, {y()}]); torch.einsum('...', [{x}])
+    torch.cdist({x}, {new("*x.shape[:-2], n, x.shape[-1]")}, {pick(1.0, 2.0, 2.0, "inf")}); torch.cdist({x}, {y()}, {pick(1.0, 2.0, "inf", 3.0)})
+    torch.ops.aten.cdist({new("m, 1, n, x.shape[-1]")}, {x}, 2.0, {pick(None, 1, 2)})
+""")
+
+SAMPLING = family("""
+    F.grid_sample({x}, {new("x.shape[0], n, m, 2")}, {pick("'bilinear'", "'nearest'")}, {pick("'zeros'", "'border'")}, {flag()})
+    torch.grid_sampler({x}, {new("x.shape[0], m, 2, n")}.transpose(2, 3), {pick(0, 0, 1, 2)}, {pick(0, 0, 1, 2)}, {flag()})
+    torch.grid_sampler({x}[:, :1], {new("x.shape[0], m, n, 2")}, 0, {pick(0, 1)}, {flag()}); torch.grid_sampler({x}.repeat(1, 8, 1, 1), {new("x.shape[0], n, m, 2")}, 0, {pick(0, 1)}, {flag()})
+    torch.grid_sampler_2d({x}, {y()}[..., :2], {pick(0, 1)}, {pick(0, 1)}, {flag()})
+    F.interpolate({x}, {window(2, 3)}, mode='bicubic', align_corners={flag()}); F.interpolate({x}, {y()}.shape[2:], mode='bicubic')
+    F.interpolate({x}, scale_factor={pick(2.0, 3.0, 1.05, 0.7, 2.1)}, mode='bicubic', recompute_scale_factor={pick(True, False, None)})
+    torch._C._nn.upsample_bicubic2d({x}, None, {flag()}, [{pick(1.0, 2.0, 1.3)}, 0.75]); torch._C._nn.upsample_bicubic2d({x}, [7, 2 * {x}.size(3)], {flag()}, {maybe(1.5)}, {maybe(2.0)})
+    F.adaptive_avg_pool1d({x}, {size() * 5}); F.adaptive_avg_pool2d({x}, {window(2, 3)}); F.adaptive_avg_pool3d({x}, {window(3)})
+    F.adaptive_max_pool1d({x}, {x}.size(-1) // 2 + 1); F.adaptive_max_pool2d({x}, {window(2, 3)}); F.adaptive_max_pool3d({x}, {window(3)})
+    F.adaptive_avg_pool2d({x}, {y()}.shape[-2:])
+""")
+
+LISTS = family("""
+    {x}.unsafe_chunk({size()}, {dim()})[{pick(0, -1)}]; ({x} * 2).unsafe_split({size()}, {dim()})[{pick(0, -1)}]
+    {x}.unsafe_split_with_sizes([1, {x}.size(0) - 1])[{pick(0, 1)}]; torch.meshgrid([{x}.flatten()[:9], {new("n,")}], indexing={pick("'ij'", "'xy'")})[{pick(0, 1)}]
+    torch.stack(torch.meshgrid([{new("m,")}, {x}, {new("")}], indexing={pick("'ij'", "'xy'")}), -1); torch.meshgrid([{x}, {y()}])[{pick(0, 1)}]
+    torch.meshgrid([torch.arange({x}.size(-2)), torch.arange({x}.size(-1))], indexing='ij')[{pick(0, 1)}] + {x}
+""")
+
 UNCOMPILED = family("""
     {x}.cumprod({dim()}); {x}.cumprod({dim()}); {x}.cummax({dim()})[0]; {x}.sort({dim()})[0]; {x}.topk({size()}, {dim()})[0]
     {x}.asinh(); torch.hypot({x}, {y()}); {x}.prod({dim()}, {flag()}); {x}.diag_embed(); {x}.diff({size()}, {dim()})
     torch.kron({x}, {new("2, m")}); {x}.repeat_interleave({size()}, {dim()}); {x}.nan_to_num({real()}); {x}.nonzero()
-    F.unfold({x}, {size()}); F.interpolate({x}, scale_factor=2.0, mode='bicubic'); torch.hstack([{x}, {y()}]); torch.eye({x}.size(-1))
+    F.unfold({x}, {size()}); F.interpolate({x}, scale_factor=2.0, mode='bicubic', antialias=True); torch.hstack([{x}, {y()}]); torch.eye({x}.size(-1))
     torch.bucketize({x}, torch.arange(-2.0, 3.0)); {x}.tile([{size()}]); {x}.histc({size()}); F.one_hot({index("m,")})
 """)
 """A plan calls ATen for most of these."""
@@ -229,7 +260,7 @@ FAMILIES = (
     [POINTWISE] * 7
     + [VIEWS] * 3
     + [REDUCTIONS, PRODUCTS, STRUCTURE] * 2
-    + [WRITES, WINDOWS, SCATTERS + RECURRENT, UNCOMPILED]
+    + [WRITES, WINDOWS, SCATTERS + RECURRENT, CONTRACTIONS + SAMPLING + LISTS, UNCOMPILED]
 )
 
 RESIZING = family("""
@@ -247,6 +278,7 @@ RESIZING = family("""
 FAMILIES_OF_SIZES = [*[RESIZING] * 3, *[POINTWISE, VIEWS, WINDOWS] * 2, REDUCTIONS, PRODUCTS, STRUCTURE]
 FAMILIES_IN_ORDER = [*[SCATTERS] * 4, RECURRENT, WINDOWS, POINTWISE, POINTWISE, VIEWS, PRODUCTS, REDUCTIONS]
 FAMILIES_OF_KERNELS = [*[WINDOWS, PRODUCTS, REDUCTIONS, POINTWISE] * 2, VIEWS, STRUCTURE]
+FAMILIES_OF_GEOMETRY = [*[SAMPLING] * 4, *[CONTRACTIONS] * 2, LISTS, POINTWISE, POINTWISE, VIEWS, WRITES]
 
 BRANCHES = [
     *["if {condition()}:\n    RESULT = {expression()}\nelse:\n    RESULT = {expression()}"] * 4,

@@ -10,6 +10,7 @@ from python_tests.fuzzing.expressions import (
     BRANCHES,
     FAMILIES,
     FAMILIES_IN_ORDER,
+    FAMILIES_OF_GEOMETRY,
     FAMILIES_OF_KERNELS,
     FAMILIES_OF_SIZES,
 )
@@ -61,6 +62,9 @@ AIMS = {
     "sizes": Aim(FAMILIES_OF_SIZES, [1, 1, 2, 2, *range(1, 20), 24, 33], [1, 2, 3, 3, 4, 4, 4], 9, 0.6),
     "order": Aim(
         FAMILIES_IN_ORDER, [1, 2, 2, 3, 3, 4, 5, 8, 16, 19, 33, 70, 260], [1, 2, 2, 3, 3, 3, 4], 4, 0.4
+    ),
+    "geometry": Aim(
+        FAMILIES_OF_GEOMETRY, [1, 2, 3, *range(1, 12), 17, 26, 40], [1, 2, 3, 4, 4, 4, 4], 5, 0.5
     ),
     "kernels": Aim(
         FAMILIES_OF_KERNELS,
