@@ -187,11 +187,12 @@ Tensor cubicPositions(const Lowering& in, int64_t dim, const Size& to) {
   return mulAdd((counter + 0.5).cast(DType::Float64), scale.cast(DType::Float64), -0.5).cast(x.dtype());
 }
 
-/// Keys' cubic kernel with a = -0.75, on the two elements to either side.
+/// Keys' cubic kernel with a = -0.75, on the two elements to either side. Small weights come from
+/// cancellation, so they are rounded where ATen rounds them.
 Neighbours cubicNeighbours(Tensor position, const Size& last) {
   constexpr double kA = -0.75;
-  const auto near = [&](Tensor d) { return mulAdd(mulAdd(d, kA + 2, -(kA + 3)) * d, d, 1); };
-  const auto far = [&](Tensor d) { return mulAdd(mulAdd(mulAdd(d, kA, -5 * kA), d, 8 * kA), d, -4 * kA); };
+  const auto near = [&](Tensor d) { return mulAdd(d, kA + 2, -(kA + 3)) * d * d + 1; };
+  const auto far = [&](Tensor d) { return mulAdd(mulAdd(d, kA, -5 * kA), d, 8 * kA) * d - 4 * kA; };
   const Tensor lower = atMost(apply(Op::Floor, position.cast(DType::Float32)).cast(DType::Int64), last);
   const Tensor share = atMost(atLeast(position - lower.cast(position.dtype()), 0), 1);
   Neighbours neighbours{{}, {far(share + 1), near(share), near(1 - share), far(1 - share + 1)}};
