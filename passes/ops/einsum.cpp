@@ -136,9 +136,11 @@ Tensor einsum(const Lowering& in) {
   for (size_t step = 0; factors.size() > 1; step += 2) {
     const int64_t first = hasPath ? std::min(path.at(step), path.at(step + 1)) : 0;
     const int64_t second = hasPath ? std::max(path.at(step), path.at(step + 1)) : 1;
-    const Factor a = factors[first];
-    const Factor b = factors[second];
+    Factor a = factors[first];
+    Factor b = factors[second];
     for (const int64_t used : {second, first}) factors.erase(factors.begin() + used);
+    // The larger factor tends to hold the batch of later products, which is best outermost.
+    if (!factors.empty() && product(a.tensor.sizes()) < product(b.tensor.sizes())) std::swap(a, b);
     Labels needed = equation.output;
     for (const Factor& other : factors) needed += other.labels;
     factors.insert(hasPath ? factors.end() : factors.begin(), multiply(in, a, b, needed));
