@@ -66,6 +66,16 @@ Tensor averagePool(const Lowering& in, size_t dims) {
       sums / pool(in, Reducer::Sum, in.program().broadcast(x.constant(1), sizes), x.constant(0), window));
 }
 
+/// Short ones are unrolled, and then fuse with what follows.
+Tensor reduceWindows(const Lowering& in, Reducer reducer, Tensor windows, int64_t dim) {
+  const Size length = windows.sizes()[dim];
+  if (!length.isConstant() || length > in.machine().gemm.maxUnrolledDepth)
+    return in.reduce(reducer, windows, {dim});
+  Tensor total = narrow(windows, dim, 0, 1);
+  for (int64_t i = 1; i < length.constant(); ++i) total = combine(reducer, total, narrow(windows, dim, i, 1));
+  return total;
+}
+
 /// Along one dimension. Each window is read at the length of the longest, and drops what is not its own.
 Tensor poolUnevenly(const Lowering& in, Reducer reducer, Tensor x, int64_t dim, const Size& positions) {
   Program& program = in.program();
@@ -92,12 +102,12 @@ Tensor poolUnevenly(const Lowering& in, Reducer reducer, Tensor x, int64_t dim, 
   const Tensor windows = program.gather(x, {split, position, {{dim, spread(first)}}}, strides);
   const Tensor place = along(in.iota(longest), dim + 1, windows);
   const Tensor isOwn = (place >= spread(begin - first)) & (place < spread(end - first));
-  const Tensor pooled =
-      program.reshape(in.reduce(reducer, select(isOwn, windows, identityOf(reducer, x)), {dim + 1}), sizes);
-  return reducer == Reducer::Sum ? pooled / along((end - begin).cast(x.dtype()), dim, x) : pooled;
+  const Tensor pooled = program.reshape(
+      reduceWindows(in, reducer, select(isOwn, windows, identityOf(reducer, x)), dim + 1), sizes);
+  return reducer == Reducer::Sum ? pooled * along(1 / (end - begin).cast(x.dtype()), dim, x) : pooled;
 }
 
-/// Windows of one length are a reshape.
+/// Windows of one length are a reshape. Of the other dimensions, those that shrink go first.
 Tensor adaptivePool(const Lowering& in, size_t dims, Reducer reducer) {
   Tensor x = batched(in, dims);
   const Sizes wanted = in.numbers(1);
@@ -120,6 +130,7 @@ Tensor adaptivePool(const Lowering& in, size_t dims, Reducer reducer) {
     count *= split.back();
   }
   x = in.program().reshape(in.reduce(reducer, in.program().reshape(x, split), lengths), sizes);
+  std::ranges::stable_partition(uneven, [&](int64_t dim) { return wanted[dim - 2] < sizes[dim]; });
   for (const int64_t dim : uneven) x = poolUnevenly(in, reducer, x, dim, in.extent(wanted[dim - 2]));
   return in.withResultRank(reducer == Reducer::Sum && count != 1 ? x / count : x);
 }
