@@ -35,7 +35,9 @@ def test_few_plans_serve_every_size(formulas, layout, plugin):
     assert torchgraft.stats()["plans_compiled"] <= 4
 
 
-@pytest.mark.parametrize(("channels", "dtype"), [(1, torch.float32), (9, torch.float64), (19, torch.float32)])
+@pytest.mark.parametrize(
+    ("channels", "dtype"), [(1, torch.float32), (16, torch.float64), (19, torch.float32)]
+)
 @pytest.mark.parametrize("options", GRID_OPTIONS)
 def test_points_on_edges_far_outside_and_not_finite(options, channels, dtype, every_isa):
     compiled, eager = compile_formulas(f"torch.grid_sampler(x, y, {', '.join(map(str, options))})")

@@ -67,6 +67,10 @@ Tensor interpolate(const Lowering& in, Tensor image) {
   return total;
 }
 
+int64_t manyChannels(const cpu::MachineModel& machine) {
+  return 2 * machine.lowering.fewOutputChannels;
+}
+
 Tensor sample(const Lowering& in) {
   const int64_t mode = in.constant(2).toInt();
   const int64_t padding = in.constant(3).toInt();
@@ -84,13 +88,13 @@ Tensor sample(const Lowering& in) {
 
   // With the channels innermost, a pixel is one load and not one for each lane. That is worth a copy of an
   // image that is interpolated densely.
-  const int64_t few = in.machine().lowering.fewOutputChannels;
-  if (mode == kBilinear && image.strides()[1] != 1 && sizes[1] >= 2 * few &&
+  const int64_t many = manyChannels(in.machine());
+  if (mode == kBilinear && image.strides()[1] != 1 && sizes[1] >= many &&
       sizes[2] * sizes[3] <= 4 * grid[1] * grid[2])
     image = program.copy(image, {3, 0, 2, 1});
   Tensor samples = interpolate(in, image);
   // Going through memory keeps that layout, whatever the reader's is.
-  if (image.strides()[1] == 1 && sizes[1] >= (mode == kBilinear ? few : 4 * few))
+  if (image.strides()[1] == 1 && sizes[1] >= (mode == kBilinear ? many : 2 * many))
     samples = program.restride(samples, samples.sizes(), tensor::identityMap(3));
   return program.reshape(samples, {sizes[0], sizes[1], grid[1], grid[2]});
 }
@@ -100,7 +104,7 @@ bool interpolatesFewChannels(const torch::jit::Node& node, const cpu::MachineMod
   if (!node.input(0)->isCompleteTensor() || torch::jit::constant_as<int64_t>(node.input(2)) != kBilinear)
     return false;
   const std::vector<int64_t> sizes = graph::specOf(node.input(0)).sizes;
-  return sizes.size() == 4 && sizes[1] > 1 && sizes[1] < machine.lowering.fewOutputChannels;
+  return sizes.size() == 4 && sizes[1] > 1 && sizes[1] < manyChannels(machine);
 }
 
 }  // namespace
@@ -110,7 +114,7 @@ void defineGridSampling(Definer& op) {
       .shapeFromAten()
       .set(&OpDef::isAtenFaster, &interpolatesFewChannels)
       .lowersTo(sample)
-      .except("volumes; bicubic; reflection; bilinear with 2 to 7 channels, where ATen is faster");
+      .except("volumes; bicubic; reflection; bilinear with 2 to 15 channels, where ATen is faster");
 }
 
 }  // namespace torchgraft::ops

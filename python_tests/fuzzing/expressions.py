@@ -230,7 +230,7 @@ CONTRACTIONS = family("""
 SAMPLING = family("""
     F.grid_sample({x}, {new("x.shape[0], n, m, 2")}, {pick("'bilinear'", "'nearest'")}, {pick("'zeros'", "'border'")}, {flag()})
     torch.grid_sampler({x}, {new("x.shape[0], m, 2, n")}.transpose(2, 3), {pick(0, 0, 1, 2)}, {pick(0, 0, 1, 2)}, {flag()})
-    torch.grid_sampler({x}[:, :1], {new("x.shape[0], m, n, 2")}, 0, {pick(0, 1)}, {flag()}); torch.grid_sampler({x}.repeat(1, 8, 1, 1), {new("x.shape[0], n, m, 2")}, 0, {pick(0, 1)}, {flag()})
+    torch.grid_sampler({x}[:, :1], {new("x.shape[0], m, n, 2")}, 0, {pick(0, 1)}, {flag()}); torch.grid_sampler({x}.repeat(1, 16, 1, 1), {new("x.shape[0], n, m, 2")}, 0, {pick(0, 1)}, {flag()})
     torch.grid_sampler_2d({x}, {y()}[..., :2], {pick(0, 1)}, {pick(0, 1)}, {flag()})
     F.interpolate({x}, {window(2, 3)}, mode='bicubic', align_corners={flag()}); F.interpolate({x}, {y()}.shape[2:], mode='bicubic')
     F.interpolate({x}, scale_factor={pick(2.0, 3.0, 1.05, 0.7, 2.1)}, mode='bicubic', recompute_scale_factor={pick(True, False, None)})
