@@ -197,7 +197,7 @@ SCATTERS = [
     {x}.cumsum({dim()}); {x}.cumsum({dim()}, dtype={dtype()}); {x}.argmax({maybe(dim())}, {flag()}); {x}.argmin({dim()}); {x}.max({dim()})[1]; {x}.min({dim()}, True)[1]
     {x}.flip({dims()}); {x}.flip({dims()}); {x}.roll({small()}, {dim()}); {x}.roll({x}.size(0) - 1, -1); {x}.roll(7); F.one_hot({index("m, 2")}, {pick(2, 40)})
     F.pixel_shuffle({x}, {size()}); F.pixel_unshuffle({x}, {size()}); torch.tensordot({x}, {new("x.shape[-1], n")}, 1); torch.tensordot({x}, {y()}, [{dims()}, {dims()}])
-    torch.cross({x}[..., :3], {y()}[..., :3], -1); torch.linalg.cross({x}[:3], {x}[-3:], dim=0); torch._weight_norm({new("n + 1, m, 3")}, {new("n + 1, 1, 1")}, 0)
+    torch.cross({x}[..., :3], {y()}[..., :3], -1); torch.linalg.cross({x}[:3], {x}[-3:], dim=0); torch._weight_norm({new("m + 1, n + 1, 3")}, {new("m + 1, 1, 1")}, 0)
     """),
 ]
 
