@@ -10,6 +10,7 @@ from python_tests.fuzzing.expressions import (
     BRANCHES,
     FAMILIES,
     FAMILIES_IN_ORDER,
+    FAMILIES_OF_GEOMETRY,
     FAMILIES_OF_KERNELS,
     FAMILIES_OF_SIZES,
 )
@@ -65,6 +66,9 @@ AIMS = {
         FAMILIES_IN_ORDER, [1, 2, 2, 3, 3, 4, 5, 8, 16, 19, 33, 70, 260], [1, 2, 2, 3, 3, 3, 4], 4, 0.4
     ),
     "state": Aim(FAMILIES, [1, 2, 2, 3, 3, 4, 5, 8, 19, 70, 130], [1, 2, 2, 2, 3, 3, 4], 4, 0.4, 0.6),
+    "geometry": Aim(
+        FAMILIES_OF_GEOMETRY, [1, 2, 3, *range(1, 12), 17, 26, 40], [1, 2, 3, 4, 4, 4, 4], 5, 0.5
+    ),
     "kernels": Aim(
         FAMILIES_OF_KERNELS,
         [1, 2, 3, 4, 5, 7, 8, 9, 16, 19, 33, 64, 70, 130, 260, 530, 1100],
