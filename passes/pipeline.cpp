@@ -9,13 +9,17 @@
 #include "csrc/cpu/schedule/stage_operands.h"
 #include "csrc/diagnostics/instrument.h"
 #include "csrc/diagnostics/pass_log.h"
+#include "csrc/graph/edit.h"
+#include "csrc/graph/node_kinds.h"
 #include "csrc/graph/spec.h"
+#include "csrc/ops/registry.h"
 #include "passes/nnc/ask_nnc.h"
 #include "passes/nnc/prepare_for_nnc.h"
 #include "passes/partition/loops.h"
 #include "passes/partition/partition.h"
 #include "passes/partition/unpack_weights.h"
 #include "passes/partition/warn_once.h"
+#include "passes/profile/hide_gradients.h"
 #include "passes/profile/profile.h"
 #include "passes/profile/side_profile.h"
 #include "passes/region/decompose.h"
@@ -36,7 +40,7 @@ using torch::jit::Graph;
 using torch::jit::Value;
 
 LoweredRegion lowerRegion(RegionExample example, const cpu::MachineModel& machine, PassLog& log) {
-  auto& [graph, tracker, modes, packedInputs] = example;
+  auto& [graph, tracker, modes, packedInputs, request] = example;
   const graph::AssumedModes assumed(modes);
 
   Specialization specialization = evaluatePartially(*graph, tracker);
@@ -56,8 +60,9 @@ LoweredRegion lowerRegion(RegionExample example, const cpu::MachineModel& machin
   log.after("merge siblings", *graph);
   std::ranges::move(decomposeForLowering(graph, tracker), std::back_inserter(folded));
   log.after("decompose", *graph);
-  ops::Lowered lowered = lower(*graph, results, tracker, machine, packedInputs);
+  ops::Lowered lowered = lower(*graph, results, tracker, machine, packedInputs, request);
   log.show("program", "after lower", lowered.program);
+  if (lowered.backward) log.show("program", "backward", lowered.backward->program);
 
   for (size_t i = 0; i < versions.size(); ++i) lowered.results[i].version = tracker.resolve(versions[i]);
   for (const Value* input : graph->inputs()) {
@@ -92,15 +97,22 @@ Partitioner partitionerFor(const Config& config) {
 
 }  // namespace
 
-void prepareForProfiling(torch::jit::Node& node) {
-  keepLoopsRolled(*node.owningGraph());
-  addSideProfile(node);
+void prepareForProfiling(torch::jit::Node& node, const Config& config) {
+  Graph& graph = *node.owningGraph();
+  // PyTorch's fuser relies on the profile, and regions do not.
+  const bool formsRegions = cpu::isAvailable() && config.fuser != Fuser::Nnc && !torch::jit::canFuseOnCPU();
+  if (formsRegions && graph.nodes().front()->kind() != graph::hideGradientsKind()) {
+    keepLoopsRolled(graph);
+    requestHiddenGradients(graph);
+  }
+  addSideProfile(node, /*hidesGradients=*/formsRegions);
 }
 
 void rewriteProfiledGraph(const std::shared_ptr<Graph>& graph, const Config& config) {
   PassLog log(&config);
   adoptProfiledTypes(graph);
   releaseLoops(*graph);
+  eraseHidingNodes(*graph);
   log.after("profiling", *graph);
   applyRegisteredRules(graph);
   log.after("registered rules", *graph);
@@ -142,8 +154,12 @@ void finishGraph(Graph& graph, const Config& config) {
 std::shared_ptr<Graph> splitRegion(Graph& region, SplitAt where, const Config& config) {
   std::shared_ptr<Graph> graph = region.copy();
   const Partitioner partitioner = partitionerFor(config);
-  where == SplitAt::Calls ? partitioner.formRegionsBetweenCalls(*graph)
-                          : partitioner.formGeneralRegions(*graph);
+  switch (where) {
+    case SplitAt::Calls: partitioner.formRegionsBetweenCalls(*graph); break;
+    case SplitAt::NoDerivative: partitioner.formDifferentiableRegions(*graph); break;
+    case SplitAt::Observed: partitioner.formRegionsBetweenObserved(*graph); break;
+    case SplitAt::PinnedValues: partitioner.formGeneralRegions(*graph); break;
+  }
   eraseTensorTypes(*graph);
   PassLog(&config).after("split", *graph);
   diagnostics::instrumentCalls(*graph);
@@ -161,6 +177,18 @@ RegionExample makeExample(Graph& region, at::ArrayRef<c10::IValue> inputs, symbo
 LoweredRegion lowerRegion(RegionExample example, const Config& config) {
   PassLog log(&config);
   return lowerRegion(std::move(example), config.machine, log);
+}
+
+std::shared_ptr<Graph> referenceGraph(RegionExample example) {
+  const graph::AssumedModes assumed(example.modes);
+  Graph& graph = *example.graph;
+  const Specialization specialization = evaluatePartially(graph, example.tracker);
+  for (torch::jit::Node* node : graph.nodes()) {
+    if (ops::outOfPlaceKind(*node)) node->output()->replaceAllUsesWith(node->input(0));
+  }
+  splitOffViews(graph, specialization, example.tracker);
+  eraseTensorTypes(graph);
+  return example.graph;
 }
 
 CompiledProgram compileProgram(const tensor::Program& program, const Config& config) {

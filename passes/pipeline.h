@@ -11,7 +11,7 @@
 namespace torchgraft::passes {
 
 /// For each node that PyTorch asks about, as it instruments the graph that it will profile.
-void prepareForProfiling(torch::jit::Node& node);
+void prepareForProfiling(torch::jit::Node& node, const config::Config& config);
 
 /// These two run on the executor's profiled graph, just before PyTorch's fuser. The first applies the
 /// registered rules, which may call into Python.
@@ -21,7 +21,9 @@ void partitionGraph(const std::shared_ptr<torch::jit::Graph>& graph, const confi
 void finishGraph(torch::jit::Graph& graph, const config::Config& config);
 
 enum class SplitAt : uint8_t {
-  Calls,         ///< To ATen.
+  Calls,         ///< To ATen, and whatever else a plan can refuse.
+  NoDerivative,  ///< Also at operators that have no compiled one.
+  Observed,      ///< Only at the tensors whose gradients someone may ask for.
   PinnedValues,  ///< Also wherever a plan would have to assume the value of a size or a number.
 };
 
@@ -35,6 +37,7 @@ struct RegionExample {
   symbolic::SizeTracker tracker = symbolic::SizeTracker();
   graph::Modes modes = graph::Modes::real();
   std::set<size_t> packedInputs = {};
+  const ops::GradientRequest* request = nullptr;
 };
 
 RegionExample makeExample(torch::jit::Graph& region, at::ArrayRef<c10::IValue> inputs,
@@ -51,6 +54,10 @@ struct LoweredRegion {
 
 /// Throws Unsupported or ModesChanged.
 LoweredRegion lowerRegion(RegionExample example, const config::Config& config);
+
+/// ATen's own operators, for the example alone. It returns a plan's results, and changes no attribute or
+/// dict. Throws as lowerRegion() does.
+std::shared_ptr<torch::jit::Graph> referenceGraph(RegionExample example);
 
 struct CompiledProgram {
   cpu::Executable executable;  ///< Without its functions, which have become `code`.

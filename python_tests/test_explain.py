@@ -87,13 +87,13 @@ def test_later_functions_are_not_instrumented(plugin):
 
 def test_each_operator_left_out_has_its_own_reason_and_the_costliest_is_first():
     def mixed(x, half):
-        x.mul_(0.5)
+        x[4:].mul_(x[:4])
         y = torch.tanh(x) * float(x.sum()) + torch.linalg.vector_norm(x, 1.7)
         return y, half.exp()
 
     report = explained(script(mixed), torch.randn(8), torch.randn(8).half())
     reasons = {one.operator: one.reason for one in report.left_out}
-    assert "writes to a tensor" in reasons["aten::mul_"]
+    assert "reads the tensor that it writes" in reasons["aten::mul_"]
     assert "reads a number" in reasons["aten::Float"]
     assert "general norm" in reasons["aten::linalg_vector_norm"]
     assert "Half" in reasons["aten::exp"]

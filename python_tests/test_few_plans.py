@@ -124,7 +124,11 @@ def test_a_cache_that_grows_by_one_row_for_each_call():
 
 def test_many_regions_keep_their_launch_plans():
     """A launch plan that is made anew for each call would allocate, but the counters cannot show that."""
-    lines = ["def f(x, total):", *["    x = (x * 0.5).tanh() + 1\n    total.add_(x)"] * 300, "    return x"]
+    lines = [
+        "def f(x, total):",
+        *["    x = (x * 0.5).tanh() + 1\n    total.add_(x).squeeze_()"] * 300,
+        "    return x",
+    ]
     compiled = torch.jit.CompilationUnit("\n".join(lines) + "\n").f
     for size in (4, 4, 5, 6):
         compiled(torch.zeros(size), torch.zeros(size))

@@ -46,6 +46,7 @@ def test_every_registered_operator_can_be_generated():
         "index": "[{index",
     }
     spelled |= {"__interpolate": "interpolate", "_convolution_mode": "'same'", "log_sigmoid": "logsigmoid"}
+    spelled |= {"copy": ".copy_(", "zero": ".zero_(", "fill": ".fill_("}
     spelled |= {"linalg_vector_norm": "linalg.vector_norm", "linalg_cross": "linalg.cross"}
     text = " ".join(one for family in FAMILIES for one in family)
     assert [name for name in names if spelled.get(name, f".{name}(") not in text] == []
@@ -73,4 +74,4 @@ def test_a_planted_fault_is_found_and_shrunk(pattern, target):
         report = next(filter(None, (examine(seed)[0] for seed in seeds)))
     finally:
         torchgraft.unregister("planted")
-    assert report.split("def f(")[1].count(" = ") <= 3
+    assert len(set(re.findall(r"\b(v\d+) = ", report.split("def f(")[1]))) <= 3

@@ -5,9 +5,17 @@
 
 namespace torchgraft::graph {
 
+/// How far a plan goes with the gradients of a call.
+enum class Gradients : uint8_t {
+  None,
+  Recorded,  ///< Its results require them where ATen's would.
+  Computed,  ///< It also has a backward.
+};
+
 struct Modes {
   at::ScalarType defaultDtype = at::kFloat;
   bool flushesSubnormals = false;
+  Gradients gradients = Gradients::None;
 
   /// Those of this thread, now.
   static Modes real();

@@ -56,6 +56,12 @@ inline c10::Symbol opaqueTrueKind() {
   return kKind;
 }
 
+/// Does nothing when it runs. See passes/profile/hide_gradients.h.
+inline c10::Symbol hideGradientsKind() {
+  static const auto kKind = c10::Symbol::fromQualString("torchgraft::HideGradients");
+  return kKind;
+}
+
 /// Tells the thread's Recording that the step of its `index` starts, inside the running one if its `value`
 /// is 1. Or it gives one of the indices below.
 inline c10::Symbol tickKind() {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "csrc/graph/modes.h"
 #include "csrc/ops/registry.h"
 
 namespace torchgraft::ops {
@@ -71,6 +72,19 @@ Expr partOf(const Expr& x, int64_t dim, int64_t i, int64_t count) {
 
 Expr bailOutIf(const Expr& x, const Expr& condition) {
   return call(kBailOut, x, condition);
+}
+
+Expr withSlope(const Expr& y, const Expr& x, const Expr& slope) {
+  return graph::Modes::assumed().gradients == graph::Gradients::Computed ? call(kWithSlope, y, x, slope) : y;
+}
+
+Expr detached(const Expr& y) {
+  return graph::Modes::assumed().gradients == graph::Gradients::Computed ? call("detach", y) : y;
+}
+
+Expr rootOfSquares(const Expr& squares) {
+  const Expr root = call("sqrt", squares);
+  return withSlope(root, squares, where(call("eq", root, 0), 0, call("reciprocal", root * 2)));
 }
 
 Dims range(int64_t first, int64_t end) {

@@ -62,6 +62,14 @@ Expr partOf(const Expr& x, int64_t dim, int64_t i, int64_t count);
 Expr bailOutIf(const Expr& x, const Expr& condition);
 inline constexpr const char* kBailOut = "torchgraft::bail_out_if";
 
+/// These two are `y`, and add nodes only to a plan that computes gradients. The first has the derivative
+/// `slope` by `x`, and the second has none.
+Expr withSlope(const Expr& y, const Expr& x, const Expr& slope);
+Expr detached(const Expr& y);
+inline constexpr const char* kWithSlope = "torchgraft::with_slope";
+/// A square root whose derivative at 0 is 0, as that of a norm is.
+Expr rootOfSquares(const Expr& squares);
+
 /// first, first + 1, ..., end - 1
 Dims range(int64_t first, int64_t end);
 

@@ -218,7 +218,9 @@ Tensor bailOutIfFlushed(Tensor x) {
 }
 
 Tensor flushed(Tensor x) {
-  return graph::Modes::assumed().flushesSubnormals ? select(eq(x, 0), x * 0, x) : x;
+  return graph::Modes::assumed().flushesSubnormals
+             ? x.program->differentiatedAs(select(eq(x, 0), x * 0, x), x)
+             : x;
 }
 
 }  // namespace torchgraft::ops

@@ -28,16 +28,31 @@ struct Lowered {
   using Argument = std::variant<size_t, at::Tensor, Iota>;
   struct Result {
     SymbolicSpec spec;
-    Size version = 0;         ///< How often the original nodes wrote to it.
+    Size version = 0;  ///< How often the original nodes wrote to it.
+    bool requiresGrad = false;
     bool isFromCall = false;  ///< It is the very tensor that ATen returned.
   };
 
+  struct Backward {
+    Program program;
+    std::map<size_t, SymbolicSpec> gradients;  ///< Its results, by the positions of their inputs.
+    Sizes savedBytes;                          ///< Of the forward program's further results.
+  };
+
   Program program;
+  std::optional<Backward> backward;
   std::vector<Argument> arguments;  ///< One for each of the program's.
   std::vector<Result> results;
   std::vector<AtenCall> calls;  ///< By Node::callee.
   std::map<size_t, Size>
       writes;  ///< For each of the graph's inputs that the program changes: how often the original nodes do.
+};
+
+/// What one call of a backward asks of a region.
+struct GradientRequest {
+  std::set<size_t> given;   ///< The results that it has gradients for,
+  std::set<size_t> wanted;  ///< and the inputs that it wants them for.
+  bool operator==(const GradientRequest&) const = default;
 };
 
 /// The program so far, and the tensor that stands for each value of the graph.
@@ -88,6 +103,9 @@ class Lowering : public Operands {
   int64_t dim(size_t position) const;
   /// Makes the plan assume the value of each symbolic operand that was read only through Operands.
   void guardOtherOperands() const;
+
+  /// Whether derivatives matter. Otherwise a surrogate need not be built.
+  bool isDifferentiated() const { return program().notes().has_value(); }
 
   /// These two throw tensor::SizesDiffer where the graph has to be lowered again with fewer symbols.
   int64_t fixed(const Size& size) const;

@@ -39,6 +39,10 @@ OpBuilder& OpBuilder::decomposesTo(const char* target) {
   return decomposesTo([target = Expr(Pattern(target))](const Decomposition&) { return target; });
 }
 
+OpBuilder& OpBuilder::hasSlope(const char* slope) {
+  return hasSlope([slope = Expr(Pattern(slope))](const Decomposition&) { return slope; });
+}
+
 OpBuilder& OpBuilder::lowersTo(const std::function<Tensor(const Lowering&)>& function) {
   return set(&OpDef::lowering, [function](const Lowering& in) { return std::vector{function(in)}; });
 }

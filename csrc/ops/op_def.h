@@ -36,6 +36,10 @@ struct OpDef {
   const tensor::ScalarFunction* function =
       nullptr;  ///< What the lowering applies. A test measures its error.
 
+  /// The derivative of a decomposed operator by its first operand, where that of its pieces would be another,
+  /// or NaN.
+  std::function<Expr(const Decomposition&)> slope = {};
+  bool hasNoDerivative = false;  ///< Gradients flow through ATen's own kernel.
   /// For a decomposed operator, whose pieces know nothing of the checks by which ATen raises or picks a
   /// kernel. It makes the plan assume what the example showed of those. The default guards all symbolic
   /// numbers.
@@ -83,6 +87,11 @@ class OpBuilder {
     return set(&OpDef::decomposition, function);
   }
 
+  /// Likewise, for OpDef::slope.
+  OpBuilder& hasSlope(const char* slope);
+  OpBuilder& hasSlope(const std::function<Expr(const Decomposition&)>& function) {
+    return set(&OpDef::slope, function);
+  }
   OpBuilder& lowersTo(const std::function<Tensor(const Lowering&)>& function);
   /// Applies the function to the first operands, in the result's dtype. It must outlive the process.
   OpBuilder& lowersTo(const tensor::ScalarFunction& function, Subnormals subnormals = Subnormals::Kept);

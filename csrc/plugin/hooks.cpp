@@ -32,7 +32,8 @@ const config::Config* configIfSwitchedOn() {
 /// PyTorch asks whether to profile a node that it would skip. No other hook sees the graph that it will run
 /// for the profile, which is a private copy.
 bool whileInstrumenting(const torch::jit::Node* node) {
-  if (isEnabled()) passes::prepareForProfiling(*const_cast<torch::jit::Node*>(node));
+  if (const config::Config* config = config::current())
+    passes::prepareForProfiling(*const_cast<torch::jit::Node*>(node), *config);
   return false;
 }
 

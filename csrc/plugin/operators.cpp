@@ -5,6 +5,7 @@
 #include "csrc/graph/node_kinds.h"
 #include "csrc/runtime/guards.h"
 #include "csrc/runtime/region.h"
+#include "passes/profile/hide_gradients.h"
 
 namespace torchgraft {
 namespace {
@@ -43,6 +44,11 @@ Operation makeOpaqueTrue(const Node* /*node*/) {
   return [](Stack& stack) { stack.emplace_back(true); };
 }
 
+Operation makeHideGradients(const Node* node) {
+  passes::hideGradientsAfter(*node);
+  return [](Stack&) {};
+}
+
 /// Through this node an optimized graph reports to a recording.
 Operation makeTick(const Node* node) {
   return [index = node->i(c10::attr::index), interrupts = node->i(c10::attr::value) != 0](Stack&) {
@@ -63,6 +69,7 @@ const torch::jit::RegisterOperators kNodes({
                          c10::AliasAnalysisKind::PURE_FUNCTION),
     torch::jit::Operator(graph::fenceKind(), makeFence, c10::AliasAnalysisKind::CONSERVATIVE),
     torch::jit::Operator(graph::opaqueTrueKind(), makeOpaqueTrue, c10::AliasAnalysisKind::CONSERVATIVE),
+    torch::jit::Operator(graph::hideGradientsKind(), makeHideGradients, c10::AliasAnalysisKind::CONSERVATIVE),
     torch::jit::Operator(graph::tickKind(), makeTick, c10::AliasAnalysisKind::CONSERVATIVE),
 });
 

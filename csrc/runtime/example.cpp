@@ -26,7 +26,7 @@ at::Tensor hollow(const at::Tensor& model, at::IntArrayRef sizes, at::IntArrayRe
 
 c10::IValue hollowCopy(const c10::IValue& input) {
   if (input.isTensor()) return hollow(input.toTensor(), input.toTensor().sizes(), input.toTensor().strides());
-  return passes::isAssumable(input) ? input.deepcopy() : c10::ivalue::Tuple::create();
+  return outlineOf(input);
 }
 
 /// Of a dense tensor, for other sizes.
@@ -37,9 +37,18 @@ at::DimVector stridesFor(const at::Tensor& tensor, at::IntArrayRef sizes) {
 
 }  // namespace
 
+c10::IValue outlineOf(const c10::IValue& input) {
+  if (!passes::isAssumable(input)) return c10::ivalue::Tuple::create();
+  return input.isList() ? input.deepcopy() : input;
+}
+
 Example::Example(const SignatureBuilder& signatures, at::ArrayRef<c10::IValue> inputs,
-                 std::set<size_t> parameters, std::set<size_t> packed)
-    : signatures_(&signatures), parameters_(std::move(parameters)), packed_(std::move(packed)) {
+                 std::set<size_t> parameters, std::set<size_t> packed, Purpose purpose)
+    : signatures_(&signatures),
+      parameters_(std::move(parameters)),
+      packed_(std::move(packed)),
+      purpose_(purpose) {
+  modes_.gradients = purpose.gradients();
   std::vector<size_t> earlier;
   for (size_t i = 0; i < inputs.size(); earlier.push_back(i++)) {
     const size_t first = passes::identityOf(inputs, i, earlier);
@@ -50,7 +59,7 @@ Example::Example(const SignatureBuilder& signatures, at::ArrayRef<c10::IValue> i
 
 void Example::describe(int64_t state) {
   const c10::AutoGradMode noGradients(false);
-  signature_ = {state};
+  signature_ = {state, purpose_.number()};
   spans_.clear();
   for (size_t i = 0; i < inputs_.size(); ++i) {
     signatures_->describe(inputs_, i, signature_);
@@ -63,7 +72,7 @@ void Example::describe(int64_t state) {
 }
 
 size_t Example::family() const {
-  size_t hash = c10::get_hash(signature_.front(), signature_.size());
+  size_t hash = c10::get_hash(signature_.front(), purpose_.number(), signature_.size());
   for (const c10::IValue& input : inputs_) {
     if (input.isTensor()) {
       const at::Tensor& tensor = input.toTensor();
@@ -131,6 +140,7 @@ passes::RegionExample Example::bindTo(torch::jit::Graph& region, const Positions
   passes::RegionExample example = passes::makeExample(region, inputs_, std::move(chooser).tracker());
   example.modes = modes_;
   example.packedInputs = packed_;
+  example.request = purpose_.request;
   return example;
 }
 

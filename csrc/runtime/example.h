@@ -8,12 +8,15 @@ namespace torchgraft::runtime {
 /// One flag for each number of a signature.
 using Positions = std::vector<bool>;
 
+/// For an input that is no tensor: all that a plan can know of it, and nothing that it holds.
+c10::IValue outlineOf(const c10::IValue& input);
+
 /// One call of a region, without the contents of its tensors. Plans are made from these, on any thread.
 class Example {
  public:
   /// `parameters` are positions among the inputs. Kernels may pack those in `packed`.
   Example(const SignatureBuilder& signatures, at::ArrayRef<c10::IValue> inputs, std::set<size_t> parameters,
-          std::set<size_t> packed);
+          std::set<size_t> packed, Purpose purpose);
 
   const Signature& signature() const { return signature_; }
   /// Equal for calls that differ only in sizes and numbers, so that one plan might serve them all.
@@ -46,6 +49,7 @@ class Example {
   torch::jit::Stack inputs_;
   std::set<size_t> parameters_;
   std::set<size_t> packed_;
+  Purpose purpose_;
   graph::Modes modes_ = graph::Modes::real();
   Signature signature_;
   std::vector<Span> spans_;

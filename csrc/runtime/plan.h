@@ -2,10 +2,7 @@
 
 #include <torch/csrc/jit/runtime/interpreter.h>
 
-#include "csrc/runtime/call_step.h"
-#include "csrc/runtime/signature.h"
-#include "csrc/runtime/storage_watch.h"
-#include "passes/pipeline.h"
+#include "csrc/runtime/routine.h"
 
 namespace torchgraft::runtime {
 
@@ -19,13 +16,20 @@ class Plan {
  public:
   /// The plan's symbolic sizes, worked out for one signature.
   struct Binding {
-    cpu::LaunchPlan launchPlan = {};
+    Routine::Binding forward = {};
     std::vector<TensorSpec> results = {};
-    std::vector<BoundCall> calls = {};
     std::vector<int64_t> outputNumbers = {};
-    int64_t longestIota = 0;
     std::vector<int64_t> versions = {};  ///< Of the results,
     std::vector<int64_t> writes = {};    ///< and how far those of the inputs that are written rise.
+    Routine::Binding backward = {};
+    std::vector<TensorSpec> gradients = {};
+    std::vector<int64_t> savedOffsets = {};  ///< Of each value, and then of their end.
+  };
+
+  /// What the forward of one call has made.
+  struct Computed {
+    c10::SmallVector<at::Tensor, 8> results;
+    c10::DataPtr saved;  ///< For the plan's backward, if it has one.
   };
 
   /// Holds for as long as the example's constants keep their layouts, and are watched.
@@ -41,10 +45,20 @@ class Plan {
   /// False if the plan reads a packed copy of a parameter that cannot have one.
   bool canPackParameters(at::ArrayRef<c10::IValue> inputs) const;
 
-  /// Replaces the inputs on top of the stack by the outputs.
+  Outcome compute(const Binding& binding, at::ArrayRef<c10::IValue> inputs, Computed& computed) const;
+  /// Replaces the inputs on top of the stack by the outputs, which it makes of the results.
+  void finish(const Binding& binding, std::span<at::Tensor> results, torch::jit::Stack& stack) const;
+  /// Does both.
   Outcome run(const Binding& binding, torch::jit::Stack& stack) const;
 
-  bool isFromDisk() const { return code_.isFromDisk; }
+  bool requiresGrad(size_t result) const { return results_[result].requiresGrad; }
+  /// `given` has a gradient for each result of the plan's request, in that result's layout. Fills in those of
+  /// `gradients`, by the positions of the inputs, that are not zero by construction.
+  Outcome computeGradients(const Binding& binding, at::ArrayRef<c10::IValue> inputs,
+                           const c10::DataPtr& saved, at::ArrayRef<at::Tensor> given,
+                           std::span<at::Tensor> gradients) const;
+
+  bool isFromDisk() const { return forward_.isFromDisk(); }
   std::vector<at::Tensor> packedConstants() const;
 
   /// The plan is void once one of these is written.
@@ -54,22 +68,20 @@ class Plan {
   /// Whether the original nodes could write to those inputs, and no other argument would see it.
   Outcome checkTargets(at::ArrayRef<c10::IValue> inputs) const;
 
-  const config::Config& config_;
   std::string name_;
   size_t inputCount_;
   symbolic::SizeGuard guard_;
-  std::vector<ops::Lowered::Argument> arguments_;
+  Routine forward_;
   std::vector<ops::Lowered::Result> results_;
   std::vector<ops::AtenCall> calls_;
   std::map<size_t, tensor::Size> writes_;
   std::string aliasing_;
-  std::vector<std::shared_ptr<PackedWeight>>
-      packed_;  ///< For each of the executable's weights. Null for a parameter.
   std::vector<at::Tensor> folded_;
-  cpu::Executable executable_;
-  cpu::MachineCode code_;
   std::optional<torch::jit::Code> outputGraph_;  ///< Null if the results are the outputs.
   tensor::Sizes outputNumbers_;
+  std::optional<Routine> backward_;
+  std::map<size_t, ops::SymbolicSpec> gradients_;
+  tensor::Sizes savedBytes_;
 };
 
 }  // namespace torchgraft::runtime

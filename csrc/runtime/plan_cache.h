@@ -3,6 +3,7 @@
 #include "csrc/runtime/append_only.h"
 #include "csrc/runtime/plan.h"
 #include "csrc/runtime/safety_net.h"
+#include "csrc/runtime/signature.h"
 
 namespace torchgraft::runtime {
 
@@ -19,6 +20,13 @@ class PlanCache {
   };
   using BoundPtr = std::shared_ptr<const Bound>;
 
+  /// What ATen's own backward has shown, in a call for which it did not raise.
+  struct Precedent {
+    std::vector<bool> changed;      ///< The inputs and results that had been written to since the forward.
+    std::vector<bool> hasGradient;  ///< For each input: false where it gave None.
+    bool isRepeatable = false;      ///< It had saved nothing, and so could run again.
+  };
+
   /// One attempt to make a plan, and what has been learnt about it since.
   struct Entry {
     Signature signature;
@@ -28,6 +36,8 @@ class PlanCache {
     std::string refusal = {};            ///< and why.
     Bound bound = {};                    ///< To its own signature.
     SafetyNet net = {};
+    std::mutex adding = {};  ///< Guards additions to the next.
+    AppendOnly<Precedent, 8> precedents = {};
     std::atomic<bool> isSlower = false;   ///< Its calls run the original nodes.
     std::atomic<bool> isRetired = false;  ///< Its calls need another plan.
   };

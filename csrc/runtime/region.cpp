@@ -10,6 +10,7 @@
 #include "csrc/runtime/state.h"
 #include "csrc/runtime/worker.h"
 #include "passes/partition/mkldnn.h"
+#include "passes/partition/observed.h"
 #include "passes/profile/profile.h"
 #include "passes/region/writes.h"
 #include "passes/workarounds/fence_loops.h"
@@ -87,6 +88,7 @@ Region::Region(const torch::jit::Node& node)
     : profiled_(node.hasAttribute(graph::maySplitKey()) ? node.g(c10::attr::Subgraph) : nullptr),
       facts_(factsOf(node)),
 
+      usesObserved_(passes::usesObservedValue(*facts_.graph)),
       overrides_(*facts_.graph) {
   StorageHolders holders(*node.owningGraph());
   Worker::instance().runHere([&] { newest_ = &variants_.emplace_back(facts_, Variant::Tensors(), holders); });
@@ -108,38 +110,53 @@ void Region::run(torch::jit::Stack& stack) {
 
 bool Region::runCompiled(torch::jit::Stack& stack) {
   const config::Config* config = config::current();
+  Outcome outcome = Outcome::Missed;
   if (config != nullptr && whyNotEligible(&overrides_) == nullptr) {
-    const Outcome outcome = isSplit_ ? Outcome::Missed : currentVariant().run(stack, *config);
-    if (outcome == Outcome::Ran) {
-      ++counters().compiledCalls;
-      return true;
-    }
-    if (outcome == Outcome::TooManyPlans && profiled_) split(passes::SplitAt::PinnedValues, *config);
-    if (outcome == Outcome::Refused && facts_.maySplit == graph::MaySplit::WhenRefused)
-      split(passes::SplitAt::Calls, *config);
-    if (isSplit_) {  // Its regions count for themselves.
-      torch::jit::InterpreterState(*split_).run(stack);
+    if (const Split* split = split_.isMade ? &split_ : runPlan(stack, *config, outcome)) {
+      torch::jit::InterpreterState(split->code.value()).run(stack);  // Its regions count for themselves.
       return true;
     }
   }
-  ++counters().fallbackCalls;
-  return false;
+  ++(outcome == Outcome::Ran ? counters().compiledCalls : counters().fallbackCalls);
+  return outcome == Outcome::Ran;
 }
 
-void Region::split(passes::SplitAt where, const config::Config& config) {
+Region::Split* Region::runPlan(torch::jit::Stack& stack, const config::Config& config, Outcome& outcome) {
+  using passes::SplitAt;
+  Variant& variant = currentVariant();
+  const bool isHopeful = facts_.maySplit == graph::MaySplit::WhenRefused;
+  if (!variant.wantsGradient(stack)) {
+    outcome = variant.run(stack, config);
+    if (outcome == Outcome::Refused && isHopeful) return make(split_, SplitAt::Calls, config);
+  } else if (usesObserved_) {
+    return profiled_ ? make(splitForGradients_, SplitAt::Observed, config) : nullptr;
+  } else {
+    if (!variant.habit().wasRefused() || !isHopeful)
+      outcome = variant.runForAutograd(stack, config, shared_from_this());
+    if (outcome != Outcome::Ran && variant.habit().wasRefused() && isHopeful)
+      return make(splitForGradients_, SplitAt::NoDerivative, config);
+  }
+  return outcome == Outcome::TooManyPlans && profiled_ ? make(split_, SplitAt::PinnedValues, config)
+                                                       : nullptr;
+}
+
+Region::Split* Region::make(Split& split, passes::SplitAt where, const config::Config& config) {
+  if (split.isMade) return &split;
   Worker::instance().compileHere([&] {
     const std::scoped_lock lock(changing_);
-    if (isSplit_) return;
+    if (split.isMade) return;
     try {
+      const c10::AutoGradMode noGradients(false);
       const std::shared_ptr<torch::jit::Graph> graph = passes::splitRegion(*profiled_, where, config);
       handDown(facts_.parameters, *graph);
-      split_.emplace(graph, "torchgraft_split");
+      split.code.emplace(graph, "torchgraft_split");
     } catch (const std::exception& failure) {
       diagnostics::reportFailure(failure, config);
-      split_ = facts_.original;
+      split.code = facts_.original;
     }
-    isSplit_ = true;
+    split.isMade = true;
   });
+  return split.isMade ? &split : nullptr;
 }
 
 void Region::runOriginal(torch::jit::Stack& stack) const {

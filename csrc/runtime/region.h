@@ -13,7 +13,7 @@ namespace torchgraft::runtime {
 /// A plan has to predict the types that its calls to ATen give, not every write or loop can be lowered, and
 /// some operators need a plan for each size. Where that fails, the region is split for good into smaller
 /// regions between those nodes.
-class Region {
+class Region : public std::enable_shared_from_this<Region> {
  public:
   explicit Region(const torch::jit::Node& node);
   Region(const Region&) = delete;
@@ -32,18 +32,26 @@ class Region {
   void runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recording);
   /// One whose plans hold for the constants as they are now.
   Variant& currentVariant();
-  void split(passes::SplitAt where, const config::Config& config);
+  /// The nodes with smaller regions among them, once they are needed.
+  struct Split {
+    std::optional<torch::jit::Code> code;
+    std::atomic<bool> isMade = false;
+  };
+  /// Serves the call with a plan, or returns the split that is to.
+  Split* runPlan(torch::jit::Stack& stack, const config::Config& config, Outcome& outcome);
+  Split* make(Split& split, passes::SplitAt where, const config::Config& config);
 
   std::shared_ptr<torch::jit::Graph> profiled_;  ///< With the types of the profile. Null unless it may split.
   RegionFacts facts_;
 
+  bool usesObserved_;
   OverrideWatch overrides_;
 
-  std::mutex changing_;          ///< Guards these two:
+  std::mutex changing_;          ///< Guards these three:
   std::list<Variant> variants_;  ///< Other threads may still be running an earlier one.
-  std::optional<torch::jit::Code> split_;
+  Split split_;
+  Split splitForGradients_;  ///< Calls that want none keep the whole region.
   std::atomic<Variant*> newest_;
-  std::atomic<bool> isSplit_ = false;
 };
 
 }  // namespace torchgraft::runtime

@@ -1,8 +1,12 @@
 #include "csrc/runtime/safety_net.h"
 
+#include <ATen/record_function.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
+
+#include "csrc/runtime/float_mode.h"
 
 namespace torchgraft::runtime {
 namespace {
@@ -15,6 +19,10 @@ constexpr double kClearlySlower = 1.15;
 constexpr double kShortSeconds = 1e-3;
 
 }  // namespace
+
+bool mayRunUnseen() {
+  return !at::hasCallbacks() && !hostTraps();
+}
 
 bool SafetyNet::isTrialDue() {
   return calls_.load(std::memory_order_relaxed) < kTrialCalls.back() &&

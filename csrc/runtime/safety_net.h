@@ -5,6 +5,9 @@
 
 namespace torchgraft::runtime {
 
+/// Whether operators can run once more without a profiler or a trap showing it.
+bool mayRunUnseen();
+
 /// Now and then times a plan against the original nodes, and finds out if it is clearly slower.
 class SafetyNet {
  public:

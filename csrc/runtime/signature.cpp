@@ -86,8 +86,9 @@ bool SignatureBuilder::describe(at::ArrayRef<c10::IValue> inputs, size_t positio
   return describeValue(inputs[position], takesRunTimeNumber_[position], signature);
 }
 
-bool SignatureBuilder::build(at::ArrayRef<c10::IValue> inputs, Signature& signature) const {
-  signature.push_back(processState());
+bool SignatureBuilder::build(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose,
+                             Signature& signature) const {
+  signature.append({processState(), purpose.number()});
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!describe(inputs, i, signature)) return false;
   }

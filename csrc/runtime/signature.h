@@ -4,6 +4,8 @@
 #include <c10/util/SmallVector.h>
 #include <torch/csrc/jit/ir/ir.h>
 
+#include "csrc/runtime/purpose.h"
+
 namespace torchgraft::runtime {
 
 using Signature = c10::SmallVector<int64_t, 128>;
@@ -15,10 +17,11 @@ class SignatureBuilder {
 
   size_t inputCount() const { return takesRunTimeNumber_.size(); }
 
+  const std::vector<size_t>& identified() const { return identified_; }
   bool takesRunTimeNumber(size_t position) const { return takesRunTimeNumber_[position]; }
 
-  /// The state of the process, and then each input. Returns false if no plan can take the call.
-  bool build(at::ArrayRef<c10::IValue> inputs, Signature& signature) const;
+  /// The state of the process, the purpose, and then each input. Returns false if no plan can take the call.
+  bool build(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose, Signature& signature) const;
 
   /// Appends the part of one input. It ends with the input's numbers: for a tensor, the sizes and then the
   /// strides.

@@ -1,6 +1,5 @@
 #include "csrc/runtime/variant.h"
 
-#include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/ir/constants.h>
 
@@ -8,11 +7,13 @@
 #include "csrc/diagnostics/counters.h"
 #include "csrc/diagnostics/pass_log.h"
 #include "csrc/graph/edit.h"
+#include "csrc/runtime/backward_node.h"
 #include "csrc/runtime/float_mode.h"
 #include "csrc/runtime/packed_parameter.h"
 #include "csrc/runtime/planner.h"
 #include "csrc/runtime/process_state.h"
 #include "csrc/runtime/state.h"
+#include "csrc/runtime/thread_pool.h"
 #include "csrc/runtime/worker.h"
 #include "passes/region/containers.h"
 
@@ -22,15 +23,6 @@ using diagnostics::counters;
 using diagnostics::reportFailure;
 using torch::jit::Graph;
 using torch::jit::Node;
-
-namespace {
-
-/// Whether operators can run once more without a profiler or a trap showing it.
-bool mayRunUnseen() {
-  return !at::hasCallbacks() && !hostTraps();
-}
-
-}  // namespace
 
 Variant::Variant(const RegionFacts& region, Tensors live, StorageHolders& holders)
     : region_(region),
@@ -90,41 +82,100 @@ std::optional<Variant::Tensors> Variant::catchUp() {
   return isOutdated_ ? std::optional(live_) : std::nullopt;
 }
 
+bool Variant::wantsGradient(const torch::jit::Stack& stack) const {
+  const auto requiresGrad = [](const c10::IValue& value) {
+    return value.isTensor() && value.toTensor().requires_grad();
+  };
+  return c10::GradMode::is_enabled() &&
+         (std::ranges::any_of(torch::jit::last(stack, signatures_.inputCount() - liveValues_.size()),
+                              requiresGrad) ||
+          std::ranges::any_of(liveValues_, requiresGrad));
+}
+
 Outcome Variant::run(torch::jit::Stack& stack, const config::Config& config) {
+  return runWithConstants(stack, config, nullptr);
+}
+
+Outcome Variant::runForAutograd(torch::jit::Stack& stack, const config::Config& config,
+                                std::shared_ptr<void> owner) {
+  if (!mayRecordAsOne(torch::jit::last(stack, signatures_.inputCount() - liveValues_.size())) ||
+      habit_.isPaused())
+    return Outcome::Missed;
+  const Outcome outcome = runWithConstants(stack, config, std::move(owner));
+  if (outcome == Outcome::Refused) habit_.noteRefusal();
+  return outcome;
+}
+
+Outcome Variant::runWithConstants(torch::jit::Stack& stack, const config::Config& config,
+                                  std::shared_ptr<void> owner) {
   for (const c10::IValue& constant : liveValues_) stack.push_back(constant);
   auto restore = c10::make_scope_exit([&, size = stack.size() - liveValues_.size()] { stack.resize(size); });
-  const Outcome outcome = runPlan(stack, config);
+  const Outcome outcome = runPlan(stack, config, owner);
   if (outcome == Outcome::Ran) restore.release();
   return outcome;
 }
 
-Outcome Variant::runPlan(torch::jit::Stack& stack, const config::Config& config) {
-  const at::ArrayRef<c10::IValue> inputs = torch::jit::last(stack, signatures_.inputCount());
+Variant::Found Variant::findPlan(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose,
+                                 const config::Config& config) {
+  const c10::AutoGradMode noGradients(false);
   Signature signature;
-  if (!signatures_.build(inputs, signature)) return Outcome::Missed;
+  if (!signatures_.build(inputs, purpose, signature)) return {};
   PlanCache::BoundPtr bound = plans_.find(signature);
   if (bound == nullptr) {
-    if (plans_.isFull()) return Outcome::TooManyPlans;
-    if (!config.isStrict && !config.isInBackground && !plans_.isEmpty() && !region_.budget->isLeft())
-      return Outcome::Missed;
-    requestPlan(inputs, config);
+    if (plans_.isFull()) return {Outcome::TooManyPlans};
+    const bool isFirst = plans_.isEmpty() || (purpose.request != nullptr && !hasBackward_.exchange(true));
+    if (!config.isStrict && !config.isInBackground && !isFirst && !region_.budget->isLeft()) return {};
+    requestPlan(inputs, purpose, config);
     bound = plans_.find(signature);
-    if (bound == nullptr) return Outcome::Missed;
+    if (bound == nullptr) return {};
   }
-  PlanCache::Entry& entry = *bound->entry;
-  if (entry.plan == nullptr) return entry.outcome;
-  if (entry.isSlower && !config.isStrict) return Outcome::Refused;
+  const PlanCache::Entry& entry = *bound->entry;
+  if (entry.plan == nullptr) return {entry.outcome};
+  if (entry.isSlower && !config.isStrict) return {Outcome::Refused};
+  return {Outcome::Ran, std::move(bound)};
+}
 
-  const torch::jit::Stack trialInputs =
-      !config.isStrict && entry.net.isTrialDue() && mayRunUnseen() ? inputs.vec() : torch::jit::Stack();
-  const Outcome outcome = entry.plan->run(bound->binding, stack);
-  if (outcome == Outcome::Missed && !entry.plan->canPackParameters(inputs)) {
-    entry.isRetired = true;
-    return runPlan(stack, config);
-  }
+bool Variant::retires(PlanCache::Entry& entry, at::ArrayRef<c10::IValue> inputs) {
+  if (entry.plan->canPackParameters(inputs)) return false;
+  entry.isRetired = true;
+  return true;
+}
+
+Outcome Variant::runPlan(torch::jit::Stack& stack, const config::Config& config,
+                         const std::shared_ptr<void>& owner) {
+  const at::ArrayRef<c10::IValue> inputs = torch::jit::last(stack, signatures_.inputCount());
+  const Purpose purpose{owner != nullptr, owner != nullptr ? habit_.expected() : nullptr};
+  const auto [obstacle, bound] = findPlan(inputs, purpose, config);
+  if (bound == nullptr) return obstacle;
+  PlanCache::Entry& entry = *bound->entry;
+
+  // A plan with a backward is on trial there.
+  const bool isOnTrial =
+      !config.isStrict && purpose.request == nullptr && entry.net.isTrialDue() && mayRunUnseen();
+  const torch::jit::Stack trialInputs = isOnTrial ? inputs.vec() : torch::jit::Stack();
+  const Outcome outcome = owner != nullptr ? runAsOneNode({owner, this}, bound, purpose.request, stack)
+                                           : entry.plan->run(bound->binding, stack);
+  if (outcome == Outcome::Missed && retires(entry, inputs)) return runPlan(stack, config, owner);
   if (outcome == Outcome::Ran && !trialInputs.empty() && losesTrial(*bound, trialInputs))
     entry.isSlower = true;
   return outcome;
+}
+
+torch::jit::Code Variant::reference(at::ArrayRef<c10::IValue> inputs) const {
+  std::shared_ptr<Graph> graph;
+  Worker::instance().runHere([&] {
+    const NoTrapsWhileCompiling noTraps;
+    graph = passes::referenceGraph(
+        Example(signatures_, inputs, {}, {}, {.recordsGradients = true}).bindTo(*graph_));
+  });
+  return torch::jit::Code(graph, "torchgraft_reference");
+}
+
+uint64_t Variant::versionOfConstants() const {
+  uint64_t sum = 0;
+  for (const WatchedConstant& constant : watched_)
+    sum += constant.tensor().is_inference() ? 0 : constant.tensor()._version();
+  return sum;
 }
 
 /// Where a plan has served the call, the original nodes have no effects but their writes.
@@ -146,10 +197,16 @@ bool Variant::losesTrial(const PlanCache::Bound& bound, torch::jit::Stack inputs
 }
 
 std::string Variant::causeOfMiss(torch::jit::Stack inputs) const {
+  const bool isRecorded = wantsGradient(inputs);
+  if (isRecorded && !mayRecordAsOne(inputs))
+    return "anomaly mode or hooks for saved tensors are on, or an inference tensor meets gradients";
+  if (isRecorded && habit_.hasPaused())
+    return "its backward keeps needing the original nodes, as a double backward does";
   inputs.insert(inputs.end(), liveValues_.begin(), liveValues_.end());
+  const c10::AutoGradMode noGradients(false);
   Signature signature;
-  if (!signatures_.build(inputs, signature))
-    return "a tensor wants a gradient or is not a plain one on the CPU, or a number is out of range";
+  if (!signatures_.build(inputs, {isRecorded, isRecorded ? habit_.expected() : nullptr}, signature))
+    return "a tensor is not a plain one on the CPU, or a number is out of range";
   const PlanCache::BoundPtr bound = plans_.find(signature);
   if (bound == nullptr)
     return plans_.isFull() ? "the region has as many plans as it may" : "the plan is not compiled yet";
@@ -159,12 +216,13 @@ std::string Variant::causeOfMiss(torch::jit::Stack inputs) const {
              : "a kernel met a bad index, a division by zero or a value out of range, or an operator raised";
 }
 
-void Variant::requestPlan(at::ArrayRef<c10::IValue> inputs, const config::Config& config) {
+void Variant::requestPlan(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose,
+                          const config::Config& config) {
   Worker& worker = Worker::instance();
   if (config.isInBackground && worker.hasJobOf(this)) return;
   try {
     cpu::requireHeadroom();
-    const auto job = [this, &config, example = exampleOf(inputs)] { compile(example, config); };
+    const auto job = [this, &config, example = exampleOf(inputs, purpose)] { compile(example, config); };
     if (!config.isInBackground || !worker.submit(this, job)) worker.compileHere(job);
   } catch (const std::bad_alloc& failure) {  // A later call tries again.
     static std::atomic_flag hasWarned;
@@ -172,14 +230,16 @@ void Variant::requestPlan(at::ArrayRef<c10::IValue> inputs, const config::Config
   }
 }
 
-Example Variant::exampleOf(at::ArrayRef<c10::IValue> inputs) const {
+Example Variant::exampleOf(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose) const {
   std::set<size_t> packed;
   const bool mayPack = plans_.retiredCount() < kMaxRetired;
   for (const size_t position : region_.parameters) {
-    if (mayPack && inputs[position].isTensor() && mayPackParameter(inputs[position].toTensor()))
+    // One whose gradient is wanted is about to change.
+    const bool isTrained = purpose.request != nullptr && purpose.request->wanted.contains(position);
+    if (mayPack && !isTrained && inputs[position].isTensor() && mayPackParameter(inputs[position].toTensor()))
       packed.insert(position);
   }
-  return {signatures_, inputs, region_.parameters, std::move(packed)};
+  return {signatures_, inputs, region_.parameters, std::move(packed), purpose};
 }
 
 bool Variant::needsPlan(const Signature& signature) const {

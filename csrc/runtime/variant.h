@@ -3,6 +3,7 @@
 #include "csrc/graph/node_kinds.h"
 #include "csrc/runtime/compile_budget.h"
 #include "csrc/runtime/example.h"
+#include "csrc/runtime/habit.h"
 #include "csrc/runtime/plan_cache.h"
 #include "csrc/runtime/watched_constant.h"
 
@@ -37,7 +38,31 @@ class Variant {
   /// take over.
   std::optional<Tensors> catchUp();
 
+  /// Whether autograd would record the call whose inputs are on top of the stack.
+  bool wantsGradient(const torch::jit::Stack& stack) const;
   Outcome run(torch::jit::Stack& stack, const config::Config& config);
+  /// As one node of autograd's, which keeps the variant's `owner` alive.
+  Outcome runForAutograd(torch::jit::Stack& stack, const config::Config& config, std::shared_ptr<void> owner);
+
+  struct Found {
+    Outcome outcome = Outcome::Missed;  ///< Why there is no plan.
+    PlanCache::BoundPtr bound = nullptr;
+  };
+  /// Compiles if it has to. From here on, `inputs` end with the live constants.
+  Found findPlan(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose, const config::Config& config);
+  /// After a miss: whether the plan has lost a packed parameter, and another may do.
+  static bool retires(PlanCache::Entry& entry, at::ArrayRef<c10::IValue> inputs);
+  /// See passes::referenceGraph.
+  torch::jit::Code reference(at::ArrayRef<c10::IValue> inputs) const;
+
+  Habit& habit() { return habit_; }
+  const SignatureBuilder& signatures() const { return signatures_; }
+  /// Whether the input is a parameter or a constant, and so is not expected to change soon.
+  bool isWeight(size_t position) const {
+    return region_.parameters.contains(position) || position >= signatures_.inputCount() - liveValues_.size();
+  }
+  /// It rises when an operator writes to a constant.
+  uint64_t versionOfConstants() const;
   std::string causeOfMiss(torch::jit::Stack inputs) const;
 
  private:
@@ -45,12 +70,15 @@ class Variant {
   static constexpr size_t kMaxRetired = 4;
 
   std::shared_ptr<torch::jit::Graph> takeConstants(torch::jit::Graph& region, StorageHolders& holders);
-  Outcome runPlan(torch::jit::Stack& stack, const config::Config& config);
+  /// With an `owner`, for autograd.
+  Outcome runWithConstants(torch::jit::Stack& stack, const config::Config& config,
+                           std::shared_ptr<void> owner);
+  Outcome runPlan(torch::jit::Stack& stack, const config::Config& config, const std::shared_ptr<void>& owner);
   /// Of a plan that has just served a call with these inputs.
   bool losesTrial(const PlanCache::Bound& bound, torch::jit::Stack inputs) const;
   /// Compiles, or has the worker compile.
-  void requestPlan(at::ArrayRef<c10::IValue> inputs, const config::Config& config);
-  Example exampleOf(at::ArrayRef<c10::IValue> inputs) const;
+  void requestPlan(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose, const config::Config& config);
+  Example exampleOf(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose) const;
   bool needsPlan(const Signature& signature) const;
   void noteCopies(const Plan& plan);
   /// Unless another thread has done so meanwhile.
@@ -63,8 +91,10 @@ class Variant {
   std::vector<WatchedConstant> watched_;
   std::shared_ptr<torch::jit::Graph> graph_;
   SignatureBuilder signatures_;
+  Habit habit_;
   PlanCache plans_;
   RepackingCredit credit_;
+  std::atomic<bool> hasBackward_ = false;
 
   std::mutex compiling_;  ///< Guards these two:
   Tensors folded_;        ///< The constants from which a plan has computed others.

@@ -141,17 +141,40 @@ Tensor Program::offsetOf(Tensor table, const Selection& selection) {
     const Tensor step = index.cast(DType::Int64) * table.strides()[dim];
     offset = offset ? *offset + step : step;
   }
-  return broadcast(offset.value(), selection.sizes);
+  return broadcast(offset ? *offset : literal(DType::Int64, 0), selection.sizes);
+}
+
+Tensor Program::noteIndices(Tensor node, const Selection& selection) {
+  if (!notes_) return node;
+  std::map<int64_t, int>& indices = notes_->indices[node.id];
+  for (const auto& [dim, index] : selection.indices) indices[dim] = index.id;
+  return node;
+}
+
+Tensor Program::detached(Tensor x) {
+  if (!notes_ || !isFloat(x.dtype())) return x;
+  const Tensor own = ownCopy(x, isBroadcast(nodes_[x.id]) ? contiguousStrides(x.sizes()) : x.strides());
+  notes_->surrogates[own.id] = -1;
+  return own;
+}
+
+Tensor Program::differentiatedAs(Tensor value, Tensor surrogate) {
+  if (!notes_ || !isFloat(value.dtype())) return value;
+  const int id = broadcast(surrogate, value.sizes()).id;
+  const Tensor own = detached(value);
+  notes_->surrogates[own.id] = id;
+  return own;
 }
 
 Tensor Program::gather(Tensor table, const Selection& selection, const Sizes& strides) {
   const std::vector operands{table.id, offsetOf(table, selection).id};
-  return addComputed({.kind = Kind::Gather,
-                      .dtype = table.dtype(),
-                      .sizes = selection.sizes,
-                      .operands = operands,
-                      .indices = selection.position},
-                     denseStridesLike(selection.sizes, strides));
+  return noteIndices(addComputed({.kind = Kind::Gather,
+                                  .dtype = table.dtype(),
+                                  .sizes = selection.sizes,
+                                  .operands = operands,
+                                  .indices = selection.position},
+                                 denseStridesLike(selection.sizes, strides)),
+                     selection);
 }
 
 Tensor Program::scatter(Tensor table, const Selection& selection, Tensor values, Reducer reducer) {
@@ -160,12 +183,13 @@ Tensor Program::scatter(Tensor table, const Selection& selection, Tensor values,
       ownCopy(table, isBroadcast(nodes_[table.id]) ? contiguousStrides(sizes) : table.strides());
   const std::vector operands{target.id, broadcast(values, selection.sizes).id,
                              offsetOf(target, selection).id};
-  append({.kind = Kind::Scatter,
-          .dtype = table.dtype(),
-          .sizes = {},
-          .operands = operands,
-          .reducer = reducer,
-          .indices = selection.position});
+  noteIndices(append({.kind = Kind::Scatter,
+                      .dtype = table.dtype(),
+                      .sizes = {},
+                      .operands = operands,
+                      .reducer = reducer,
+                      .indices = selection.position}),
+              selection);
   return restride(target, sizes, identityMap(sizes.size()));
 }
 

@@ -115,8 +115,25 @@ struct Selection {
   std::map<int64_t, Tensor> indices;
 };
 
+/// What differentiating a program takes, beyond its nodes. Both go by their ids.
+struct DerivativeNotes {
+  std::map<int, int> surrogates;                  ///< -1 for a node that is detached.
+  std::map<int, std::map<int64_t, int>> indices;  ///< Of each gather and scatter, as in a Selection.
+};
+
 class Program {
  public:
+  /// Only a program that will be differentiated keeps notes.
+  explicit Program(bool isDifferentiated = false) {
+    if (isDifferentiated) notes_.emplace();
+  }
+  const std::optional<DerivativeNotes>& notes() const { return notes_; }
+  /// `value`, but with the derivative of `surrogate`, whose own value is never computed for that.
+  Tensor differentiatedAs(Tensor value, Tensor surrogate);
+  /// `x`, as a constant.
+  Tensor detached(Tensor x);
+  /// A node of another program, whose operands and base are now ids in this one.
+  Tensor insert(Node node) { return add(std::move(node)); }
   Tensor argument(DType dtype, const Sizes& sizes, const Sizes& strides, bool isFrozen = false);
   Tensor literal(DType dtype, const Size& encoded);
   Tensor map(Op op, DType dtype, const std::vector<Tensor>& operands,
@@ -193,13 +210,15 @@ class Program {
   Tensor addComputed(Node node, Sizes strides);
 
   Tensor offsetOf(Tensor table, const Selection& selection);
-  /// The node that makes the commit's change. It may read the old contents of its target, and of no other.
+  Tensor noteIndices(Tensor node, const Selection& selection);
+
   Node updateFor(const Commit& commit);
 
   std::vector<Node> nodes_;
   std::map<Node, int> known_;  ///< Equal nodes are made once.
   std::vector<int> arguments_;
   std::vector<int> results_;
+  std::optional<DerivativeNotes> notes_;
 };
 
 /// Its arguments are a slice of each of the loop's operands, and its results the next slice of each history.

@@ -1,4 +1,6 @@
+#include "csrc/graph/modes.h"
 #include "passes/ops/families.h"
+#include "passes/ops/gradients.h"
 
 namespace torchgraft::ops {
 namespace {
@@ -46,10 +48,42 @@ double parameter(const Decomposition& in) {
   return in.constant(1).toScalar().toDouble();
 }
 
+/// Where the pieces have kinks of their own, or overflow in a branch that is not taken.
+void defineSlopes(Definer& op) {
+  op("relu6").hasSlope("logical_not(logical_or(le(self, 0), ge(self, 6)))");
+  op("hardtanh").hasSlope("logical_not(logical_or(le(self, min_val), ge(self, max_val)))");
+  op("softshrink").hasSlope("logical_not(le(abs(self), lambd))");
+  op("softplus").hasSlope("where(gt(mul(self, beta), threshold), 1, sigmoid(mul(self, beta)))");
+  op("log_sigmoid").hasSlope("sigmoid(neg(self))");
+  op("elu").hasSlope(
+      "mul(where(gt(self, 0), 1, mul(mul(exp(mul(self, input_scale)), alpha), input_scale)), scale)");
+  op("celu").hasSlope([](const Decomposition& in) {
+    const double inverse = 1.0 / static_cast<float>(parameter(in));  // So PyTorch's derivative rounds it.
+    return where(call("gt", in[0], 0), 1, call("exp", in[0] * inverse) * (parameter(in) * inverse));
+  });
+  op("silu").hasSlope("mul(sigmoid(self), add(mul(self, rsub(sigmoid(self), 1)), 1))");
+  op("mish").hasSlope([](const Decomposition& in) {
+    const Expr gate = call("tanh", call("log1p", call("exp", in[0])));
+    return gate + in[0] * call("sigmoid", in[0]) * call("rsub", gate * gate, 1);
+  });
+  const auto hard = [](const Decomposition& in, const Expr& between, int above) {
+    if (graph::Modes::assumed().gradients != graph::Gradients::Computed) return between;
+    const Expr inside = where(call("lt", in[0], -3), 0, where(call("gt", in[0], 3), above, between));
+    return where(call("eq", in[0], -3), slopesAt(in, {-3})[0],
+                 where(call("eq", in[0], 3), slopesAt(in, {3})[0], inside));
+  };
+  op("hardsigmoid").hasSlope([hard](const Decomposition& in) { return hard(in, in[0] * 0 + 1.0 / 6, 0); });
+  op("hardswish").hasSlope([hard](const Decomposition& in) { return hard(in, in[0] / 3 + 0.5, 1); });
+}
+
 }  // namespace
 
 void defineActivations(Definer& op) {
-  op("relu").pointwise(numberType).lowersTo([](const Lowering& in) { return atLeast(in[0], 0); });
+  defineSlopes(op);
+  op("relu").pointwise(numberType).lowersTo([](const Lowering& in) {
+    const Tensor y = atLeast(in[0], 0);
+    return in.isDifferentiated() ? in.program().differentiatedAs(y, select(y <= 0, 0, in[0])) : y;
+  });
   op("relu6").pointwise(likeSelf).decomposesTo("clamp(self, 0, 6)");
   op("leaky_relu").pointwise(floatType).decomposesTo("where(gt(self, 0), self, mul(self, negative_slope))");
   op("prelu").shapeFromAten().decomposesTo(prelu);

@@ -95,7 +95,7 @@ Expr scaledDotProduct(const Decomposition& in) {
         call("le", call("arange", size(keys, -2)), call("unsqueeze", call("arange", size(query, -2)), 1));
     scores = hidesRows ? where(isSeen, scores, -kInfinity) : scores + asBias(isSeen);
   }
-  const Expr top = call("amax", scores, Dims{-1}, true);
+  const Expr top = detached(call("amax", scores, Dims{-1}, true));
   const Expr e = call("exp", scores - where(call("eq", top, -kInfinity), 0, top));
   const Expr total = call("sum", e, Dims{-1}, true);
   const Expr y = call("matmul", e, rowsOf(2)) * where(call("eq", total, 0), 0, call("reciprocal", total));

@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
 #include "passes/ops/families.h"
+#include "passes/ops/gradients.h"
 #include "passes/workarounds/torch_versions.h"
 
 namespace torchgraft::ops {
@@ -24,19 +25,34 @@ bool isNeverNan(const Lowering& in, size_t position) {
   return number && number->isScalar() && !std::isnan(number->toScalar().toDouble());
 }
 
-Tensor withLowerBound(const Lowering& in, Tensor x, size_t bound) {
-  return in.isNone(bound) ? x : isNeverNan(in, bound) ? atLeast(x, in[bound]) : maximum(x, in[bound]);
-}
-
-Tensor withUpperBound(const Lowering& in, Tensor x, size_t bound) {
-  return in.isNone(bound) ? x : isNeverNan(in, bound) ? atMost(x, in[bound]) : minimum(x, in[bound]);
+/// `sign` is 1 for a lower bound, and -1 for an upper one.
+Tensor withBound(const Lowering& in, Tensor x, size_t position, int sign) {
+  if (in.isNone(position)) return x;
+  const Tensor bound = in[position];
+  const Tensor y = isNeverNan(in, position) ? (sign > 0 ? atLeast(x, bound) : atMost(x, bound))
+                                            : (sign > 0 ? maximum(x, bound) : minimum(x, bound));
+  if (!in.isDifferentiated() || !isFloat(y.dtype())) return y;
+  std::vector<double> tie(in.node().inputs().size(), sign);
+  tie[0] = tie[position] = 0;
+  const std::vector<double> atTie = slopesAt(in, tie);
+  const auto slope = [&](Tensor isChosen, Tensor isOther, double shared) {
+    return select(isChosen, 1, select(isOther, 0, select(eq(x, bound), shared, x.constant(NAN))));
+  };
+  const Tensor isInside = sign > 0 ? x > bound : x < bound;
+  const Tensor isOutside = sign > 0 ? x < bound : x > bound;
+  return withSlopes(
+      y, {{x, slope(isInside, isOutside, atTie[0])}, {bound, slope(isOutside, isInside, atTie[position])}});
 }
 
 Tensor clamp(const Lowering& in) {
   const size_t bound = in.isNone(1) ? 2 : 1;
-  if (in.isNone(3 - bound) && !in.isTensor(bound) && passes::clampIgnoresLoneNanBound())
-    return bound == 1 ? atLeast(in[0], in[1]) : atMost(in[0], in[2]);
-  return withUpperBound(in, withLowerBound(in, in[0], 1), 2);
+  if (in.isNone(3 - bound) && !isNeverNan(in, bound) && !in.isTensor(bound) &&
+      passes::clampIgnoresLoneNanBound())
+    return in.program().differentiatedAs(bound == 1 ? atLeast(in[0], in[1]) : atMost(in[0], in[2]),
+                                         withBound(in, in[0], bound, bound == 1 ? 1 : -1));
+  const Tensor y = withBound(in, withBound(in, in[0], 1, 1), 2, -1);
+  if (!in.isDifferentiated() || !isFloat(y.dtype()) || in.isNone(1) || in.isNone(2)) return y;
+  return withSlopes(y, {{y, select(in[1] < in[2], 1, y.constant(NAN))}});
 }
 
 TensorSpec clampShape(const Operands& operands) {
@@ -92,8 +108,8 @@ void defineComparisons(Definer& op) {
   op("logical_not").predicate({0}).lowersTo([](const Lowering& in) { return eq(in.operand(0), 0); });
   op("isnan").predicate({0}).decomposesTo("ne(self, self)");
 
-  const auto larger = [](const Lowering& in) { return withLowerBound(in, in[0], 1); };
-  const auto smaller = [](const Lowering& in) { return withUpperBound(in, in[0], 1); };
+  const auto larger = [](const Lowering& in) { return withBound(in, in[0], 1, 1); };
+  const auto smaller = [](const Lowering& in) { return withBound(in, in[0], 1, -1); };
   op("maximum max.other").pointwise(realType, {0, 1}).lowersTo(larger);
   op("minimum min.other").pointwise(realType, {0, 1}).lowersTo(smaller);
   op("clamp_min clamp_min.Tensor").pointwise(clampShape).lowersTo(larger);

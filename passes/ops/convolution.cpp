@@ -66,6 +66,7 @@ void defineConvolutions(Definer& op) {
      "conv_transpose3d.input")
       .shapeFromAten(requireStableLayout)
       .lowersTo(convolution)
+      .set(&OpDef::hasNoDerivative)
       .except("integers; channels-last in three dimensions, or with MKLDNN switched off");
   op("_weight_norm").shapeFromAten(requireLengthOfEachSlice).lowersTo(weightNorm).except("`dim=None`");
 }

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "passes/ops/families.h"
+#include "passes/ops/gradients.h"
 #include "passes/ops/linear.h"
 
 namespace torchgraft::ops {
@@ -23,7 +24,8 @@ Tensor unsqueezed(Tensor x, int64_t fromEnd) {
 }
 
 Tensor squareRoot(Tensor x) {
-  return apply(Op::Sqrt, x);
+  const Tensor y = apply(Op::Sqrt, x);
+  return x.program->notes() ? withSlopes(y, {{x, select(eq(y, 0), 0, 0.5 / y)}}) : y;
 }
 
 /// Whether ATen multiplies the square out, which cancels where two rows are close.
@@ -60,6 +62,7 @@ Tensor distances(const Lowering& in) {
     return in.withResultRank(in.reduce(reducer, x, {x.rank() - 2}));
   };
   if (order == 2) return squareRoot(total(Reducer::Sum, gaps * gaps));
+  require(order == 1 || !in.isDifferentiated(), "the largest gap has no compiled derivative");
   // ATen's maximum passes over NaN.
   return order == 1 ? total(Reducer::Sum, abs(gaps))
                     : total(Reducer::Max, select(eq(gaps, gaps), abs(gaps), 0));

@@ -4,6 +4,7 @@
 
 #include "passes/ops/families.h"
 #include "passes/ops/float_math.h"
+#include "passes/ops/gradients.h"
 
 namespace torchgraft::ops {
 namespace {
@@ -99,30 +100,39 @@ Tensor erf(Tensor x) {
   return withSignOf(x, mulAdd(power, erfc.fraction, power + 1));
 }
 
-constexpr ScalarFunction kExp("exp", math::exp);
-constexpr ScalarFunction kExp2("exp2", exp2);
-constexpr ScalarFunction kExpm1("expm1", expm1);
-constexpr ScalarFunction kSigmoid("sigmoid", sigmoid);
-constexpr ScalarFunction kSinh("sinh", sinh);
-constexpr ScalarFunction kCosh("cosh", cosh);
-constexpr ScalarFunction kTanh("tanh", tanh);
-constexpr ScalarFunction kErf("erf", erf);
-constexpr ScalarFunction kLog("log", math::log);
-constexpr ScalarFunction kLog1p("log1p", log1p);
-constexpr ScalarFunction kLog2("log2", log2);
-constexpr ScalarFunction kLog10("log10", log10);
+extern const ScalarFunction kCosh;
+
+constexpr ScalarFunction kExp("exp", math::exp, [](Tensor, Tensor y) { return y; });
+constexpr ScalarFunction kExp2("exp2", exp2, [](Tensor, Tensor y) { return y * std::numbers::ln2; });
+constexpr ScalarFunction kExpm1("expm1", expm1, [](Tensor, Tensor y) { return y + 1; });
+constexpr ScalarFunction kSigmoid("sigmoid", sigmoid, [](Tensor, Tensor y) { return (1 - y) * y; });
+constexpr ScalarFunction kSinh("sinh", sinh, [](Tensor x, Tensor) { return kCosh({x}); });
+constexpr ScalarFunction kCosh("cosh", cosh, [](Tensor x, Tensor) { return kSinh({x}); });
+constexpr ScalarFunction kTanh("tanh", tanh, [](Tensor, Tensor y) { return mulAdd(-y, y, 1); });
+constexpr ScalarFunction kErf("erf", erf, [](Tensor x, Tensor) {
+  return kExp({-(x * x)}) * (2 * std::numbers::inv_sqrtpi);
+});
+constexpr ScalarFunction kLog("log", math::log, [](Tensor x, Tensor) { return 1 / x; });
+constexpr ScalarFunction kLog1p("log1p", log1p, [](Tensor x, Tensor) { return 1 / (x + 1); });
+constexpr ScalarFunction kLog2("log2", log2, [](Tensor x, Tensor) { return std::numbers::log2e / x; });
+constexpr ScalarFunction kLog10("log10", log10, [](Tensor x, Tensor) { return std::numbers::log10e / x; });
 
 Tensor logaddexp(const Lowering& in) {
   const Tensor a = in[0];
   const Tensor b = in[1];
   const Tensor distance = select(eq(a, b), 0, abs(a - b));  // Equal infinities would give NaN.
-  return maximum(a, b) + kLog1p({kExp({-distance})});
+  const Tensor y = maximum(a, b) + kLog1p({kExp({-distance})});
+  return in.isDifferentiated() ? withSlopes(y, {{a, kSigmoid({a - b})}, {b, kSigmoid({b - a})}}) : y;
 }
 
 }  // namespace
 
 Tensor sigmoidOf(Tensor x) {
   return kSigmoid({x});
+}
+
+Tensor logOf(Tensor x) {
+  return kLog({x});
 }
 
 Tensor tanhOf(Tensor x) {

@@ -6,6 +6,7 @@
 namespace torchgraft::ops {
 
 tensor::Tensor sigmoidOf(tensor::Tensor x);
+tensor::Tensor logOf(tensor::Tensor x);
 tensor::Tensor tanhOf(tensor::Tensor x);
 
 }  // namespace torchgraft::ops

@@ -18,6 +18,7 @@ void defineBuiltInOperators(Definer& op) {
   defineFactories(op);
   defineGathers(op);
   defineGridSampling(op);
+  defineGradients(op);
   defineLosses(op);
   defineNormalizations(op);
   definePadding(op);

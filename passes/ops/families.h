@@ -17,6 +17,7 @@ void defineExponentials(Definer& op);
 void defineFactories(Definer& op);
 void defineGathers(Definer& op);
 void defineGridSampling(Definer& op);
+void defineGradients(Definer& op);
 void defineLosses(Definer& op);
 void defineNormalizations(Definer& op);
 void definePadding(Definer& op);

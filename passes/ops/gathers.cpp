@@ -44,6 +44,19 @@ Tensor takeAlong(Tensor table, int64_t dim, Tensor index) {
   return indexWith(table, {{dim, checkedIndex(index, table.sizes()[dim])}});
 }
 
+Tensor embedding(const Lowering& in) {
+  const Tensor rows = takeAlong(in.operand(0), 0, in.operand(1));
+  if (!in.isDifferentiated() || !in.tensor(0).requiresGrad) return rows;
+  require(!namedFlag(in, "scale_grad_by_freq") && !namedFlag(in, "sparse"),
+          "the gradient is scaled, or sparse");
+  const int64_t padding = namedConstant(in, "padding_idx").toInt();
+  if (padding < 0) return rows;
+  Sizes sizes = in.sizesOf(1);
+  sizes.emplace_back(1);
+  return in.program().differentiatedAs(
+      rows, select(eq(in.program().reshape(in.operand(1, DType::Int64), sizes), padding), 0, rows));
+}
+
 Tensor oneHot(const Lowering& in) {
   const Size classes = in.extent(in.numbers(1)[0]);
   Sizes sizes = in.sizesOf(0);
@@ -88,9 +101,7 @@ Tensor embeddingBag(const Lowering& in) {
 }  // namespace
 
 void defineGathers(Definer& op) {
-  op("embedding").shape(embeddingShape).lowersTo([](const Lowering& in) {
-    return takeAlong(in.operand(0), 0, in.operand(1));
-  });
+  op("embedding").shape(embeddingShape).lowersTo(embedding);
   op("index_select").shape(indexSelectShape).lowersTo([](const Lowering& in) {
     return takeAlong(in.operand(0), in.dim(1), in.operand(2));
   });
@@ -105,6 +116,7 @@ void defineGathers(Definer& op) {
   op("embedding_bag embedding_bag.padding_idx")
       .shapeFromAten()
       .lowersTo(embeddingBag)
+      .set(&OpDef::hasNoDerivative)
       .except("`mode=\"max\"`, a `padding_idx`");
 }
 

@@ -111,6 +111,7 @@ bool interpolatesFewChannels(const torch::jit::Node& node, const cpu::MachineMod
 
 void defineGridSampling(Definer& op) {
   op("grid_sampler grid_sampler_2d")
+      .set(&OpDef::hasNoDerivative)
       .shapeFromAten()
       .set(&OpDef::isAtenFaster, &interpolatesFewChannels)
       .lowersTo(sample)

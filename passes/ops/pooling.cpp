@@ -140,12 +140,16 @@ Tensor adaptivePool(const Lowering& in, size_t dims, Reducer reducer) {
 void definePooling(Definer& op) {
   for (const size_t dims : {1, 2, 3}) {
     const auto named = [&](const char* stem) { return op(stem + std::to_string(dims) + "d"); };
-    named("max_pool").shapeFromAten().lowersTo([dims](const Lowering& in) { return maxPool(in, dims); });
+    named("avg_pool").set(&OpDef::hasNoDerivative);
+    named("max_pool").set(&OpDef::hasNoDerivative).shapeFromAten().lowersTo([dims](const Lowering& in) {
+      return maxPool(in, dims);
+    });
     named("avg_pool").shapeFromAten().lowersTo([dims](const Lowering& in) { return averagePool(in, dims); });
     named("adaptive_avg_pool").shapeFromAten().lowersTo([dims](const Lowering& in) {
       return adaptivePool(in, dims, Reducer::Sum);
     });
     named("adaptive_max_pool")
+        .set(&OpDef::hasNoDerivative)
         .shapeFromAten()
         .lowersTo([dims](const Lowering& in) { return adaptivePool(in, dims, Reducer::Max); })
         .except("the indices");

@@ -1,6 +1,7 @@
 // Powers and roots.
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "passes/ops/exponential.h"
 #include "passes/ops/families.h"
 #include "passes/ops/float_math.h"
 
@@ -89,7 +90,10 @@ Tensor pow(Tensor x, Tensor y) {
   return select(eq(x, 1) | eq(y, 0), 1, result);
 }
 
-constexpr ScalarFunction kPow("pow", pow);
+constexpr ScalarFunction kPow("pow", pow, [](Tensor x, Tensor exponent, Tensor y) {
+  return std::array{select(eq(exponent, 0), 0, exponent * kPow({x, exponent - 1})),
+                    select(eq(x, 0) & (exponent >= 0), 0, y * logOf(x))};
+});
 
 Tensor generalPower(const Lowering& in) {
   require(isFloat(in.resultType()), "an integer power is left to ATen");

@@ -243,6 +243,7 @@ void defineRecurrentLayers(Definer& op) {
     op(name + ".input " + name + ".data")
         .shape(layersShape)
         .set(&OpDef::lowering, &layers)
+        .set(&OpDef::hasNoDerivative)
         .except("dropout in training mode");
 }
 

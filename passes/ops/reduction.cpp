@@ -113,7 +113,7 @@ Expr norm(const Decomposition& in, double order) {
   // ATen does not square a lone element, which could overflow.
   if (std::ranges::all_of(reducedDims(in), [&](int64_t dim) { return sizes[dim] == 1; }) && order == 2)
     return over(in, "sum", call("abs", in[0]));
-  if (order == 2) return call("sqrt", over(in, "sum", call("square", in[0])));
+  if (order == 2) return rootOfSquares(over(in, "sum", call("square", in[0])));
   require(order == 1 || std::isinf(order), "a general norm is left to ATen");
   return over(in, order == 1 ? "sum" : order > 0 ? "amax" : "amin", call("abs", in[0]));
 }
@@ -128,7 +128,7 @@ void guardSeveral(torch::jit::Node& node, symbolic::SizeTracker& tracker) {
 
 Expr logSumExp(const Decomposition& in) {
   in.wideFloat();
-  const Expr top = call("amax", in[0], reducedDims(in), true);
+  const Expr top = detached(call("amax", in[0], reducedDims(in), true));
   const Expr shift = where(call("eq", call("abs", top), kInfinity), 0, top);
   return call("log", over(in, "sum", call("exp", in[0] - shift))) +
          (namedFlag(in, "keepdim") ? shift : call("squeeze", shift, reducedDims(in)));
@@ -140,7 +140,7 @@ auto softmax(bool isLogarithm) {
     require((dtype == at::kFloat || dtype == at::kDouble) && !namedFlag(in, "half_to_float"),
             "the result is not float32 or float64");
     const Expr x = dtype == in.tensor(0).dtype ? in[0] : call("to.dtype", in[0], dtype);
-    const Expr shifted = x - call("amax", x, reducedDims(in), true);
+    const Expr shifted = x - detached(call("amax", x, reducedDims(in), true));
     const Expr e = call("exp", shifted);
     const Expr total = call("sum", e, reducedDims(in), true);
     return isLogarithm ? shifted - call("log", total) : e * call("reciprocal", total);
@@ -166,7 +166,7 @@ void defineReductions(Definer& op) {
       .set(&OpDef::fixedNumbers, correction)
       .shape(varianceShape)
       .decomposesTo(
-          [](const Decomposition& in) { return call("type_as", call("sqrt", variance(in)), in[0]); });
+          [](const Decomposition& in) { return call("type_as", rootOfSquares(variance(in)), in[0]); });
   op("norm.Scalar norm.ScalarOpt_dim linalg_vector_norm")
       .shapeFromAten()
       .decomposesTo([](const Decomposition& in) {

@@ -114,6 +114,7 @@ void defineScatters(Definer& op) {
   op("scatter_reduce.two")
       .shapeFromAten(requireDimensions)
       .lowersTo(scatterReduce)
+      .set(&OpDef::hasNoDerivative)
       .except("a mean of integers");
   op("index_add").shapeFromAten(requireDimensions).lowersTo(indexAdd);
   op("index_copy").shapeFromAten(requireDimensions).lowersTo([](const Lowering& in) {

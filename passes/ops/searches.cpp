@@ -24,7 +24,11 @@ Extremum search(const Lowering& in, Reducer reducer) {
   const Tensor value = in.reduce(reducer, x, {dim});
   const Tensor positions = along(in.iota(size), dim, x).cast(DType::Int32);
   const Tensor first = in.reduce(Reducer::Min, select(eq(x, value) | ne(x, x), positions, INT32_MAX), {dim});
-  return {in.withResultRank(value), in.withResultRank(first.cast(DType::Int64))};
+  const Tensor chosen = in.isDifferentiated()
+                            ? in.program().reduce(Reducer::Sum, select(eq(positions, first), x, 0), {dim})
+                            : value;
+  return {in.withResultRank(in.program().differentiatedAs(value, chosen)),
+          in.withResultRank(first.cast(DType::Int64))};
 }
 
 Tensor runningSum(const Lowering& in) {

@@ -134,13 +134,19 @@ Tensor acos(Tensor x) {
   return turned(select(isSmall, -angle, angle + angle), select(isSmall, 1, select(x < 0, 2, x.constant(0))));
 }
 
-constexpr ScalarFunction kSin("sin", sin);
-constexpr ScalarFunction kCos("cos", cos);
-constexpr ScalarFunction kTan("tan", tan);
-constexpr ScalarFunction kAsin("asin", asin);
-constexpr ScalarFunction kAcos("acos", acos);
-constexpr ScalarFunction kAtan("atan", atan);
-constexpr ScalarFunction kAtan2("atan2", atan2);
+extern const ScalarFunction kCos;
+
+constexpr ScalarFunction kSin("sin", sin, [](Tensor x, Tensor) { return kCos({x}); });
+constexpr ScalarFunction kCos("cos", cos, [](Tensor x, Tensor) { return -kSin({x}); });
+constexpr ScalarFunction kTan("tan", tan, [](Tensor, Tensor y) { return y * y + 1; });
+constexpr ScalarFunction kAsin("asin", asin, [](Tensor x, Tensor) { return 1 / apply(Op::Sqrt, 1 - x * x); });
+constexpr ScalarFunction kAcos("acos", acos,
+                               [](Tensor x, Tensor) { return -1 / apply(Op::Sqrt, 1 - x * x); });
+constexpr ScalarFunction kAtan("atan", atan, [](Tensor x, Tensor) { return 1 / (x * x + 1); });
+constexpr ScalarFunction kAtan2("atan2", atan2, [](Tensor y, Tensor x, Tensor) {
+  const Tensor scale = 1 / (y * y + x * x);
+  return std::array{x * scale, -y * scale};
+});
 
 }  // namespace
 

@@ -174,7 +174,7 @@ void defineViews(Definer& op) {
         result.requiresGrad = false;
         return result;
       })
-      .lowersTo([](const Lowering& in) { return in.operand(0); });
+      .lowersTo([](const Lowering& in) { return in.program().detached(in.operand(0)); });
   op("permute").shape(viewShape).lowersTo(permute);
   op("expand").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.numbers(1)); });
   op("expand_as").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.sizesOf(1)); });

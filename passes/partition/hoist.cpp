@@ -34,7 +34,8 @@ bool maySetState(const Node* node) {
   return node->hasSideEffects() && !readsMode(*node) && std::ranges::count(kHarmless, node->kind()) == 0;
 }
 
-StableValues::StableValues(torch::jit::Graph& graph, Assume assume) : assume_(assume) {
+StableValues::StableValues(torch::jit::Graph& graph, Assume assume, bool takesPositions)
+    : assume_(assume), takesPositions_(takesPositions) {
   for (const Value* input : graph.inputs()) known_[input] = assume == Assume::InputsToo;
   for (const Node* node : graph::allNodes(*graph.block())) {
     if (node->kind() == prim::SetAttr) setAttributes_.insert(node->s(c10::attr::name));
@@ -69,7 +70,7 @@ bool StableValues::isStable(const Value* value) {
 
 bool StableValues::isPosition(const Value* value) {
   if (isStable(value)) return true;
-  if (!isHopeful() || value->type()->kind() != c10::TypeKind::IntType) return false;
+  if (!takesPositions_ || value->type()->kind() != c10::TypeKind::IntType) return false;
   const Node& node = *value->node();
   return &node == node.owningGraph()->param_node() || node.kind() == prim::GetAttr ||
          (graph::isArithmetic(node) &&

@@ -14,7 +14,7 @@ enum class Assume : uint8_t {
 
 class StableValues {
  public:
-  StableValues(torch::jit::Graph& graph, Assume assume);
+  StableValues(torch::jit::Graph& graph, Assume assume, bool takesPositions);
 
   /// Whether a number or a 0-dim tensor is of a type whose value may be assumed.
   bool mayAssume(const torch::jit::Value* value) const;
@@ -27,10 +27,6 @@ class StableValues {
   /// position in a cache. As a bound of a slice, a plan takes that for a symbol.
   bool isPosition(const torch::jit::Value* value);
 
-  /// Whether runs may hold what a plan can turn out to refuse: shared writes, attributes, dicts and loops. A
-  /// region that is split leaves those out.
-  bool isHopeful() const { return assume_ == Assume::Stable; }
-
   /// Cannot throw, and gives the same result wherever in a run it stands.
   bool isHoistable(const torch::jit::Node& node) const;
 
@@ -41,6 +37,7 @@ class StableValues {
   bool readsFixedAttribute(const torch::jit::Node& node) const;
 
   Assume assume_;
+  bool takesPositions_;
   std::unordered_set<std::string> setAttributes_;
   std::unordered_map<const torch::jit::Value*, bool> known_;
 };

@@ -96,7 +96,6 @@ bool mayBecomeRounds(Node& node) {
 }
 
 void keepLoopsRolled(torch::jit::Graph& graph) {
-  if (graph.nodes().front()->kind() == graph::opaqueTrueKind()) return;
   Value* opaque =
       graph.prependNode(graph.create(graph::opaqueTrueKind()))->output()->setType(c10::BoolType::get());
   for (Node* node : graph::allNodes(*graph.block())) {

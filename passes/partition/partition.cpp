@@ -9,6 +9,7 @@
 #include "csrc/ops/registry.h"
 #include "passes/partition/loops.h"
 #include "passes/partition/mkldnn.h"
+#include "passes/partition/observed.h"
 #include "passes/partition/pinning.h"
 #include "passes/partition/runs.h"
 #include "passes/profile/profile.h"
@@ -74,6 +75,8 @@ void passEarlierContents(Node& region) {
   Graph& inside = *region.g(c10::attr::Subgraph);
   const torch::jit::WithInsertPoint here(&region);
   for (Node* read : graph::allNodes(*inside.block())) {
+    if (read->hasAttribute(graph::earlierKey()))
+      read->removeAttribute(graph::earlierKey());  // From a larger region.
     if (!graph::readsSlot(*read) || read->input(0)->node() != inside.param_node()) continue;
     // An object may lack an attribute until some branch has set it.
     if (read->kind() == c10::prim::GetAttr && !read->input()->type()->is_module()) continue;
@@ -90,9 +93,10 @@ void passEarlierContents(Node& region) {
 
 /// Whether smaller regions might be compiled where this one is refused.
 bool isHopeful(Graph& region) {
-  return ops::holdsAtenCall(*region.block()) || !sharedWrites(region).empty() ||
+  return ops::holdsAtenCall(*region.block()) || !sharedWrites(region).empty() || usesObservedValue(region) ||
          std::ranges::any_of(graph::allNodes(*region.block()), [](Node* node) {
-           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node);
+           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node) ||
+                  ops::definitionOf(*node)->hasNoDerivative;
          });
 }
 
@@ -101,7 +105,8 @@ void wrapInRegion(const Run& run, const graph::ConstantFilter& isFrozen, graph::
   using enum graph::MaySplit;
   const graph::Excerpt excerpt = graph::copyNodes(run, isFrozen);
   if (further == WhenRefused && !isHopeful(*excerpt.graph)) further = WhenPinned;
-  if (further == WhenPinned && !mayPinValues(*excerpt.graph)) further = Never;
+  if (further == WhenPinned && !mayPinValues(*excerpt.graph) && !usesObservedValue(*excerpt.graph))
+    further = Never;
   if (further == Never) eraseTensorTypes(*excerpt.graph);  // Partitioning it again would need them.
   Node* region =
       run.back()->owningGraph()->create(graph::regionKind(), excerpt.inputs, 0)->insertAfter(run.back());
@@ -126,7 +131,10 @@ void wrapRuns(Graph& graph, std::vector<Run> runs, graph::MaySplit further) {
     }
     if (!run.empty()) wrapInRegion(run, isFrozen, further);
   }
-  for (Node* node : graph::allNodes(*graph.block())) ops::markAtenCall(*node, false);
+  for (Node* node : graph::allNodes(*graph.block())) {
+    ops::markAtenCall(*node, false);
+    unmarkObserved(*node);
+  }
 }
 
 }  // namespace
@@ -179,6 +187,7 @@ bool Partitioner::isCompilable(Node& node) const {
 }
 
 void Partitioner::formRegions(Graph& graph) const {
+  markObserved(graph);
   // TORCHGRAFT_EXCLUDE does not know MKLDNN's names for operators.
   for (const Run& run : config_.excluded.empty() ? findMkldnnRuns(*graph.block()) : std::vector<Run>())
     wrapInRegion(
@@ -190,6 +199,7 @@ void Partitioner::formRegions(Graph& graph) const {
 }
 
 void Partitioner::formRegionsOf(Graph& graph, const std::unordered_set<const Node*>& nodes) const {
+  markObserved(graph);
   wrapRuns(graph,
            findRuns(*graph.block(),
                     [&](Node& node) {
@@ -202,14 +212,32 @@ void Partitioner::formRegionsOf(Graph& graph, const std::unordered_set<const Nod
 
 void Partitioner::formRegionsBetweenCalls(Graph& graph) const {
   const auto accepts = [&](Node& node) { return !ops::isAtenCall(node) && isCompilable(node); };
-  wrapRuns(graph, findRuns(*graph.block(), accepts, Assume::InputsToo), graph::MaySplit::WhenPinned);
+  wrapRuns(graph, findRuns(*graph.block(), accepts, {.assume = Assume::InputsToo, .isHopeful = false}),
+           graph::MaySplit::WhenPinned);
+}
+
+void Partitioner::formDifferentiableRegions(Graph& graph) const {
+  const auto accepts = [&](Node& node) {
+    return !ops::isAtenCall(node) && !ops::definitionOf(node)->hasNoDerivative && isCompilable(node);
+  };
+  wrapRuns(graph, findRuns(*graph.block(), accepts, {.assume = Assume::InputsToo, .isHopeful = false}),
+           graph::MaySplit::WhenPinned);
+}
+
+void Partitioner::formRegionsBetweenObserved(Graph& graph) const {
+  const auto accepts = [&](Node& node) { return ops::isAtenCall(node) || isCompilable(node); };
+  std::vector<Run> runs =
+      findRuns(*graph.block(), accepts, {.assume = Assume::InputsToo, .endsAtObserved = true});
+  for (Node* node : graph::allNodes(*graph.block())) unmarkObserved(*node);
+  wrapRuns(graph, std::move(runs), graph::MaySplit::WhenRefused);
 }
 
 void Partitioner::formGeneralRegions(Graph& graph) const {
   const auto accepts = [&](Node& node) {
     return !ops::isAtenCall(node) && !mayPinValue(node) && isCompilable(node);
   };
-  wrapRuns(graph, findRuns(*graph.block(), accepts, Assume::OnlyIntegers), graph::MaySplit::Never);
+  wrapRuns(graph, findRuns(*graph.block(), accepts, {.assume = Assume::OnlyIntegers, .isHopeful = false}),
+           graph::MaySplit::Never);
 }
 
 }  // namespace torchgraft::passes

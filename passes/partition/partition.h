@@ -22,7 +22,12 @@ class Partitioner {
                      const std::unordered_set<const torch::jit::Node*>& nodes) const;
   /// For the nodes of a region: smaller regions between its calls to ATen.
   void formRegionsBetweenCalls(torch::jit::Graph& graph) const;
-  /// Likewise, and also between the nodes that may need a plan for each value of something.
+  /// Likewise, and between the operators that have no compiled derivative.
+  void formDifferentiableRegions(torch::jit::Graph& graph) const;
+  /// For the nodes of a region: smaller regions, none of which uses a tensor of its own that others can
+  /// observe.
+  void formRegionsBetweenObserved(torch::jit::Graph& graph) const;
+  /// As formRegionsBetweenCalls, and also between the nodes that may need a plan for each value of something.
   void formGeneralRegions(torch::jit::Graph& graph) const;
 
  private:

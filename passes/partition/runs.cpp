@@ -10,6 +10,7 @@
 #include "csrc/ops/registry.h"
 #include "passes/partition/hoist.h"
 #include "passes/partition/loops.h"
+#include "passes/partition/observed.h"
 #include "passes/partition/shared_writes.h"
 #include "passes/region/ownership.h"
 
@@ -59,8 +60,9 @@ bool hasSmallTensors(Block& body) {
 
 class RunBuilder {
  public:
-  RunBuilder(const NodeFilter& accepts, StableValues& stable)
-      : accepts_(&accepts),
+  RunBuilder(const NodeFilter& accepts, StableValues& stable, const RunRules& rules)
+      : rules_(rules),
+        accepts_(&accepts),
         stable_(&stable),
         sharedWrites_([this](const Value* value) { return defines(value); },
                       [this](const Value* value) { return isPosition(value); }) {}
@@ -82,13 +84,15 @@ class RunBuilder {
   }
 
   const Run& nodes() const { return nodes_; }
-  bool isBetterInNext(const Node& node) const { return sharedWrites_.wouldNeedCopy(node); }
+  bool isBetterInNext(const Node& node) const {
+    return sharedWrites_.wouldNeedCopy(node) || observed_.isUsedBy(node);
+  }
 
  private:
   bool defines(const Value* value) const { return members_.contains(value->node()); }
 
   bool take(Node& node) {
-    if (sharedWrites_.wouldNeedCopy(node)) return false;
+    if (isBetterInNext(node)) return false;
     if (graph::writesSlot(node) || graph::readsSlot(node) || graph::testsSlot(node)) {
       if (!takeSlot(node)) return false;
       ownership_.add(node);
@@ -98,6 +102,7 @@ class RunBuilder {
       hasComputed_ = hasComputed_ || computes(&node);
     }
     members_.insert(&node);
+    if (rules_.endsAtObserved) observed_.add(node);
     return true;
   }
 
@@ -105,7 +110,7 @@ class RunBuilder {
   /// written.
   bool takeSlot(const Node& node) {
     const Value* container = node.input(0);
-    if (!stable_->isHopeful() || depth_ > (container->type()->kind() == c10::TypeKind::DictType ? 1 : 0))
+    if (!rules_.isHopeful || depth_ > (container->type()->kind() == c10::TypeKind::DictType ? 1 : 0))
       return false;
     if (defines(container) ? !graph::buildsDict(*container->node())
                            : graph::testsSlot(node) || container->node()->kind() == prim::Constant)
@@ -137,7 +142,7 @@ class RunBuilder {
 
   bool takeWrite(Node& node) {
     if (ownership_.mayWrite(node)) return true;
-    const char* obstacle = stable_->isHopeful()
+    const char* obstacle = rules_.isHopeful
                                ? sharedWrites_.add(node, hasComputed_)
                                : "it writes to a tensor that has views, or that was made outside the region";
     return obstacle == nullptr || diagnostics::leaveOut(node, obstacle);
@@ -178,7 +183,7 @@ class RunBuilder {
     for (Block* block : node.blocks()) {
       const std::vector<Node*> inside = graph::allNodes(*block);
       const bool isRounds = node.kind() == prim::Loop && std::ranges::any_of(inside, computesTensor);
-      if (isRounds && !(stable_->isHopeful() && mayBecomeRounds(node) && hasSmallTensors(*block)))
+      if (isRounds && !(rules_.isHopeful && mayBecomeRounds(node) && hasSmallTensors(*block)))
         return diagnostics::leaveOut(node,
                                      "a loop that computes on tensors; its body gets regions of its own");
       if (std::ranges::count(inside, prim::FallbackGraph, &Node::kind) > 0)
@@ -215,42 +220,45 @@ class RunBuilder {
     return true;
   }
 
+  RunRules rules_;
   const NodeFilter* accepts_;
   StableValues* stable_;
   Run nodes_;
   std::unordered_set<const Node*> members_;  ///< The nodes, and all inside their blocks.
   std::unordered_set<const Value*> numbers_;
   Ownership ownership_;
+  ObservedValues observed_;
   SharedWrites sharedWrites_;
   std::set<std::optional<std::string>> writtenKeys_;
   int depth_ = 0;  ///< 1 in a branch. Attributes are followed only outside, and dicts no deeper.
   bool hasComputed_ = false;
 };
 
-void collectRuns(Block& block, const NodeFilter& accepts, StableValues& stable, std::vector<Run>& runs) {
+void collectRuns(Block& block, const NodeFilter& accepts, StableValues& stable, const RunRules& rules,
+                 std::vector<Run>& runs) {
   for (Node* node : Run(block.nodes().begin(), block.nodes().end())) {
     if (!node->blocks().empty()) stable.hoistOutOfBlocks(*node);
   }
-  std::optional<RunBuilder> builder(std::in_place, accepts, stable);
+  std::optional<RunBuilder> builder(std::in_place, accepts, stable, rules);
   const auto finish = [&] {
     if (!builder->nodes().empty()) runs.push_back(builder->nodes());
-    builder.emplace(accepts, stable);
+    builder.emplace(accepts, stable, rules);
   };
   for (Node* node : Run(block.nodes().begin(), block.nodes().end())) {
     if (builder->nodes().size() == kMaxRunLength || builder->isBetterInNext(*node)) finish();
     if (builder->add(*node)) continue;
     finish();
-    for (Block* inner : node->blocks()) collectRuns(*inner, accepts, stable, runs);
+    for (Block* inner : node->blocks()) collectRuns(*inner, accepts, stable, rules, runs);
   }
   finish();
 }
 
 }  // namespace
 
-std::vector<Run> findRuns(Block& block, const NodeFilter& accepts, Assume assume) {
-  StableValues stable(*block.owningGraph(), assume);
+std::vector<Run> findRuns(Block& block, const NodeFilter& accepts, const RunRules& rules) {
+  StableValues stable(*block.owningGraph(), rules.assume, rules.isHopeful);
   std::vector<Run> runs;
-  collectRuns(block, accepts, stable, runs);
+  collectRuns(block, accepts, stable, rules, runs);
   return runs;
 }
 

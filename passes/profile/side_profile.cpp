@@ -19,6 +19,7 @@ const c10::Symbol kProfile = c10::Symbol::attr("torchgraft_profile");
 /// Shared by all copies of a node. A thread may still be profiling while another optimizes.
 struct SideProfile : torch::CustomClassHolder {
   const torch::jit::Graph* graph = nullptr;  ///< The one with the probes.
+  bool hidesGradients = false;
   std::mutex mutex;
   std::vector<TensorTypePtr> types;  ///< One for each of valuesOf(node). Null until a tensor is seen.
 };
@@ -44,17 +45,20 @@ SideProfilePtr profileOf(const Node& node) {
       node.ival(kProfile).toObjectRef().getSlot(0).toCapsule());
 }
 
-/// Where a gradient is wanted the type says nothing else, so that PyTorch's fuser cannot take the tensor.
-TensorTypePtr typeOf(const at::Tensor& tensor) {
+/// Where a gradient is wanted and not hidden, the type says nothing else, so that PyTorch's fuser cannot take
+/// the tensor.
+TensorTypePtr typeOf(const at::Tensor& tensor, bool hidesGradients) {
   const TensorTypePtr type = torch::jit::tensorTypeInCurrentExecutionContext(tensor);
-  return type->requiresGrad() == true ? TensorType::get()->withRequiresGrad(true) : type;
+  if (type->requiresGrad() != true) return type;
+  return tensor.is_cpu() && hidesGradients ? type->withRequiresGrad(false)
+                                           : TensorType::get()->withRequiresGrad(true);
 }
 
 Node* createProbe(Value& value, const SideProfilePtr& profile, size_t slot) {
   const auto note = [profile, slot](torch::jit::Stack& stack) {
     stack.pop_back();  // The frame's number. The value stays, as the probe's result.
     if (!stack.back().isTensor()) return;
-    const TensorTypePtr seen = typeOf(stack.back().toTensor());
+    const TensorTypePtr seen = typeOf(stack.back().toTensor(), profile->hidesGradients);
     const std::scoped_lock lock(profile->mutex);
     TensorTypePtr& type = profile->types[slot];
     type = type ? type->merge(*seen) : seen;
@@ -67,13 +71,14 @@ Node* createProbe(Value& value, const SideProfilePtr& profile, size_t slot) {
 
 }  // namespace
 
-void addSideProfile(Node& node) {
+void addSideProfile(Node& node, bool hidesGradients) {
   const std::vector<Value*> values = valuesOf(node);
   if (node.kind().is_prim() || std::ranges::none_of(values, graph::isTensor)) return;
   // One from another graph is out of date: autodiff and fallbacks profile their nodes anew.
   if (const SideProfilePtr known = profileOf(node); known && known->graph == node.owningGraph()) return;
   const auto profile = c10::make_intrusive<SideProfile>();
   profile->graph = node.owningGraph();
+  profile->hidesGradients = hidesGradients;
   profile->types.resize(values.size());
   attach(profile, node);
   for (size_t slot = 0; slot < values.size(); ++slot) {

@@ -12,7 +12,7 @@
 namespace torchgraft::passes {
 
 /// Adds probes for the tensors of an operator in a graph that PyTorch is instrumenting, once.
-void addSideProfile(torch::jit::Node& node);
+void addSideProfile(torch::jit::Node& node, bool hidesGradients);
 
 /// Moves what the probes saw, if there were any, onto the node's values.
 void adoptSideProfile(torch::jit::Node& node);

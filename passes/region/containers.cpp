@@ -5,6 +5,7 @@
 
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/modes.h"
 #include "csrc/graph/slots.h"
 #include "csrc/ops/registry.h"
 #include "csrc/ops/shapes.h"
@@ -93,6 +94,9 @@ std::vector<Value*> splitIntoViews(Node& node, symbolic::SizeTracker& tracker) {
 
 /// Of `unsafe_chunk` and its kin, whose checks are those of the operator without the prefix.
 std::vector<Value*> splitUntracked(Node& node, c10::Symbol safeKind, symbolic::SizeTracker& tracker) {
+  require(graph::Modes::assumed().gradients == graph::Gradients::None ||
+              !graph::specOf(node.input(0)).requiresGrad,
+          "an unsafe split has no compiled derivative");
   Graph& graph = *node.owningGraph();
   Node* safe = graph.insertNode(graph.create(safeKind, node.inputs()));
   const std::vector<Value*> views = splitIntoViews(*safe, tracker);

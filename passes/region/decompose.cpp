@@ -23,7 +23,9 @@ Rule ruleOf(const std::shared_ptr<const ops::OpDef>& definition, const c10::Func
     const Node& node = *match.root->node();
     if (ops::overloadName(node) != definition->overload) return std::nullopt;
     try {
-      return definition->decomposition(ops::Decomposition(node)).pattern();
+      const ops::Decomposition in(node);
+      const ops::Expr y = definition->decomposition(in);
+      return (definition->slope ? ops::withSlope(y, in[0], definition->slope(in)) : y).pattern();
     } catch (const Unsupported&) {
       return std::nullopt;
     }

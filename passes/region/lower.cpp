@@ -4,6 +4,7 @@
 #include "csrc/graph/spec.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
+#include "passes/region/lower_backward.h"
 #include "passes/region/lower_call.h"
 #include "passes/region/lower_rounds.h"
 #include "passes/region/rounds.h"
@@ -27,6 +28,8 @@ std::vector<Tensor> lowerOperator(const ops::Lowering& in) {
     throw Unsupported(ops::overloadName(in.node()) + " is neither decomposed nor lowered");
   std::vector<Tensor> outputs = definition->lowering(in);
   in.guardOtherOperands();
+  if (definition->hasNoDerivative && in.isDifferentiated() && in.result().requiresGrad)
+    throw Unsupported(definition->overload + " has no compiled derivative");
   return outputs;
 }
 
@@ -103,8 +106,9 @@ Sizes stridesLike(const TensorSpec& example, const Sizes& sizes, const ops::Grap
 }
 
 Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> results,
-                  ops::GraphLowering context) {
+                  ops::GraphLowering context, const ops::GradientRequest* request) {
   symbolic::SizeTracker& tracker = context.tracker;
+  context.lowered.program = tensor::Program(/*isDifferentiated=*/request != nullptr);
   lowerBlock(*graph.block(), context);
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor result = context.tensorOf(graph.outputs()[i]);
@@ -117,10 +121,12 @@ Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> resul
                             graph::specOf(graph.outputs()[i]).strides == results[i].strides &&
                             context.lowered.program.adoptResult(result);
     if (!isFromCall) context.lowered.program.addResult(result, strides);
-    context.lowered.results.push_back(
-        {.spec = {results[i].dtype, result.sizes(), strides}, .isFromCall = isFromCall});
+    context.lowered.results.push_back({.spec = {results[i].dtype, result.sizes(), strides},
+                                       .requiresGrad = results[i].requiresGrad,
+                                       .isFromCall = isFromCall});
   }
   lowerCommits(graph.outputs().slice(results.size()), context);
+  if (request != nullptr) context.lowered.backward = lowerBackward(graph, *request, context);
   return std::move(context.lowered);
 }
 
@@ -129,10 +135,10 @@ Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> resul
 /// Lowers the graph again whenever it has found two sizes to be one, and once more with typical sizes.
 Lowered lower(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> results,
               symbolic::SizeTracker& tracker, const cpu::MachineModel& machine,
-              const std::set<size_t>& packedInputs) {
+              const std::set<size_t>& packedInputs, const ops::GradientRequest* request) {
   for (;;) {
     try {
-      Lowered lowered = lowerOnce(graph, results, {tracker, machine, packedInputs});
+      Lowered lowered = lowerOnce(graph, results, {tracker, machine, packedInputs}, request);
       if (!tracker.settle(machine.lowering.typicalSize)) return lowered;
     } catch (const tensor::SizesDiffer& sizes) {
       tracker.unify(sizes.a, sizes.b);

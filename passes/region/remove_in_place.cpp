@@ -5,6 +5,7 @@
 #include "csrc/graph/spec.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
+#include "csrc/ops/untracked.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -112,6 +113,9 @@ class Functionalizer {
     for (Value* operand : node.inputs().slice(1))
       require(!sharesRoot(operand, root) || (isElementwise && isSameView(operand, target)),
               "an operator reads what it writes");
+    for (const Value* view = target; view != root; view = view->node()->input(0))
+      require(view->node()->kind() != c10::Symbol::fromQualString(ops::kUntracked),
+              "a piece of an unsafe split is written to");
     require(root->node()->kind() != c10::prim::Constant, "a size or a constant is written to");
     require(root->node()->owningBlock() == node.owningBlock() &&
                 (root->node()->kind() != c10::prim::Param || node.owningBlock() == graph_.block()),

@@ -38,8 +38,13 @@ bool takeOwnLists(Node* node) {
   return true;
 }
 
-/// Kernels run only where no gradient is wanted, so nothing that they compute requires one.
+bool recordsGradients() {
+  return graph::Modes::assumed().gradients != graph::Gradients::None;
+}
+
+/// Where no gradient is wanted, nothing that is computed requires one.
 void dropGradients(Node& node) {
+  if (recordsGradients()) return;
   for (Value* output : node.outputs())
     output->setType(output->type()->expectRef<c10::TensorType>().withRequiresGrad(false));
 }
@@ -78,10 +83,12 @@ class Evaluator {
       graph::replaceNode(
           node, graph::copyBlock(*node->blocks()[Operands(*node).constant(0).toBool() ? 0 : 1], {}, node));
     } else if (node->kind() == prim::Loop) {
-      if (!keepsRounds(*node, tracker_))
+      if (!keepsRounds(*node, tracker_)) {
         peelRound(node);
-      else
+      } else {
+        require(!recordsGradients(), "a loop has no compiled derivative");
         makeRounds(node, tracker_, result_, [&](Block& body) { evaluate(body); });
+      }
     } else if (graph::isTensorQuery(*node)) {
       tracker_.fold(node, {answerQuery(*node)});
     } else if (graph::isArithmetic(*node) || graph::makesNumberOfTensor(*node) || isSizeArithmetic(*node)) {
@@ -98,6 +105,7 @@ class Evaluator {
       }
       const Aliasing aliasing = inferTypes(*node).front().aliasing;
       aliasing == Aliasing::View ? void(result_.views.insert(node)) : dropGradients(*node);
+      if (recordsGradients() && ops::outOfPlaceKind(*node)) recordWrite(*node);
       const bool stays = aliasing != Aliasing::SameTensor || ops::outOfPlaceKind(*node);
       // Only a lowering reads symbolic numbers as such.
       if (const auto definition = ops::definitionOf(*node); !stays || !definition->lowering)
@@ -107,6 +115,28 @@ class Evaluator {
       graph::replaceNode(node, {node->input(0)});
     }
     return false;
+  }
+
+  /// Once it holds values that require gradients, a tensor requires them under all its names.
+  void recordWrite(Node& write) {
+    Value* root = write.input(0);
+    for (; result_.views.contains(root->node()) || ops::outOfPlaceKind(*root->node());
+         root = root->node()->input(0))
+      require(root->node()->kind() != c10::aten::detach,
+              "a write goes through `detach` while gradients are recorded");
+    require(root->node()->kind() != prim::Param, "an input is written to while gradients are recorded");
+    if (!graph::specOf(write.output()).requiresGrad) return;
+    for (std::vector names{root}; !names.empty();) {
+      Value* name = names.back();
+      names.pop_back();
+      name->setType(name->type()->expectRef<c10::TensorType>().withRequiresGrad(true));
+      for (const auto& [user, offset] : name->uses()) {
+        const bool isName =
+            result_.views.contains(user) || (ops::outOfPlaceKind(*user) && user->isBefore(&write));
+        if (offset == 0 && isName && user->kind() != c10::aten::detach)
+          std::ranges::copy(user->outputs(), std::back_inserter(names));
+      }
+    }
   }
 
   /// The loop comes up again after the round's nodes, with one round less to go.

@@ -33,8 +33,8 @@ SIZES = [
     130,
     300,
 ]
-DTYPES = [torch.float32] * 10 + [torch.float64] * 2 + [torch.int64] * 2 + [torch.int32, torch.bool]
-MODES = ["script"] * 14 + ["trace"] * 3 + ["no_grad"] * 2 + ["gradients"]
+DTYPES = tuple([torch.float32] * 10 + [torch.float64] * 2 + [torch.int64] * 2 + [torch.int32, torch.bool])
+MODES = tuple(["script"] * 14 + ["trace"] * 3 + ["no_grad"] * 2 + ["gradients", "training"])
 REALS = [0.0, 1.0, -1.0, 0.5, 2.0, -0.25, 3.7, 0.001]
 CONDITIONS = [
     "flag",
@@ -57,6 +57,8 @@ class Aim:
     variants: int = 3
     share_of_varying_sizes: float = 0.4
     share_of_state: float = 0.04
+    modes: tuple = MODES
+    dtypes: tuple = DTYPES
 
 
 AIMS = {
@@ -68,6 +70,16 @@ AIMS = {
     "state": Aim(FAMILIES, [1, 2, 2, 3, 3, 4, 5, 8, 19, 70, 130], [1, 2, 2, 2, 3, 3, 4], 4, 0.4, 0.6),
     "geometry": Aim(
         FAMILIES_OF_GEOMETRY, [1, 2, 3, *range(1, 12), 17, 26, 40], [1, 2, 3, 4, 4, 4, 4], 5, 0.5
+    ),
+    "gradients": Aim(
+        FAMILIES,
+        [1, 2, 2, 3, 3, 4, 5, 8, 19, 40],
+        [1, 2, 2, 2, 3, 3, 4],
+        4,
+        0.4,
+        0.08,
+        ("gradients", "training"),
+        (torch.float32, torch.float64),
     ),
     "kernels": Aim(
         FAMILIES_OF_KERNELS,
@@ -217,7 +229,7 @@ class Generator:
             self.seed, tuple(self.inputs), self.numbers, tuple(self.statements), (*others, results[-1])
         )
         program = self._with_stray_size(program)
-        other = replace(program, mode=self.rng.choice(MODES))
+        other = replace(program, mode=self.rng.choice(self.aim.modes))
         return other if other.mode == "script" or other.can_be_built() else program
 
     def _with_stray_size(self, program):
@@ -266,7 +278,7 @@ class Generator:
                 for _ in range(self.aim.variants)
             ]
             if max(torch.Size(shape).numel() for shape in shapes) <= MAX_ELEMENTS // 2:
-                self.names.append(self.add_input(shapes, dtype=self.rng.choice(DTYPES)))
+                self.names.append(self.add_input(shapes, dtype=self.rng.choice(self.aim.dtypes)))
         if self.rng.random() < 0.2:
             alias = self.rng.choice(["a0", "a0[...]", *(["a0[1:]", "a0.transpose(0, -1)"] if rank else [])])
             self.names.append(self.add_input(shapes, alias=alias, frozen=False))

@@ -116,7 +116,7 @@ class Program:
     outputs: tuple[str, ...]
     mode: str = "script"
     """Or "trace". Or "gradients", in which the first input requires them. Or "no_grad", in which the others
-    do, like the parameters of a model that is served unfrozen."""
+    do, like the parameters of a model that is served unfrozen. Or "training", in which all do."""
     writes_constants: bool = False
     """The function is optimized while its constants hold other values."""
 
@@ -136,7 +136,8 @@ class Program:
                 else eval(one.alias, {}, tensors)
             )
         for one in self.inputs:
-            is_leaf = self.mode == ("gradients" if one.name == "a0" else "no_grad") and one.alias is None
+            modes = ("training", "gradients" if one.name == "a0" else "no_grad")
+            is_leaf = self.mode in modes and one.alias is None
             if is_leaf and tensors[one.name].is_floating_point():
                 tensors[one.name].requires_grad_()
         return [*tensors.values(), *self.numbers[variant]]

@@ -1,0 +1,272 @@
+#include "csrc/runtime/backward_node.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/SavedTensorHooks.h>
+#include <ATen/ops/zeros_like.h>
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/graph_task.h>
+#include <torch/csrc/autograd/saved_variable.h>
+
+#include "csrc/diagnostics/counters.h"
+#include "csrc/graph/plain.h"
+#include "csrc/runtime/float_mode.h"
+#include "csrc/runtime/guards.h"
+#include "csrc/runtime/kept_inputs.h"
+#include "csrc/runtime/reference_backward.h"
+#include "csrc/runtime/variant.h"
+
+namespace torchgraft::runtime {
+namespace {
+
+using ops::GradientRequest;
+using Precedent = PlanCache::Precedent;
+using Tensors = std::vector<at::Tensor>;
+
+constexpr const char* kInputIsLost =
+    "one of the variables needed for gradient computation has been modified by an inplace operation: a "
+    "weight or the "
+    "shape of an input of a region that torchgraft has compiled";
+
+/// Versions of PyTorch hold nodes by different pointers.
+using NodePtr = decltype(torch::autograd::Edge::function);
+
+template <class T, class Pointer = NodePtr, class... Arguments>
+auto makeNode(Arguments&&... arguments) {
+  if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
+    return std::make_shared<T>(std::forward<Arguments>(arguments)...);
+  } else {
+    return c10::make_intrusive<T>(std::forward<Arguments>(arguments)...);
+  }
+}
+
+at::Tensor inLayoutOf(const TensorSpec& spec, const at::Tensor& gradient) {
+  for (int64_t dim = 0; dim < spec.rank(); ++dim) {
+    if (spec.sizes[dim] > 1 && gradient.stride(dim) != spec.strides[dim])
+      return at::Tensor(at::detail::empty_strided_cpu(spec.sizes, spec.strides, spec.dtype)).copy_(gradient);
+  }
+  return gradient;
+}
+
+/// Compiled code computes the values. All else is as ATen's own backward has it: which gradients are None,
+/// and whether a write since the forward is an error. So that runs first, once for each plan and each set of
+/// such writes.
+class RegionBackward final : public torch::autograd::Node {
+ public:
+  RegionBackward(std::shared_ptr<Variant> variant, at::ArrayRef<c10::IValue> inputs,
+                 torch::autograd::edge_list edges)
+      : Node(std::move(edges)),
+        variant_(std::move(variant)),
+        versionOfConstants_(variant_->versionOfConstants()),
+        kept_(std::in_place, inputs, *variant_) {}
+  RegionBackward(const RegionBackward&) = delete;
+  RegionBackward& operator=(const RegionBackward&) = delete;
+  ~RegionBackward() override {
+    if (!hasRun_) variant_->habit().noteNoBackward();
+  }
+
+  void keep(PlanCache::BoundPtr bound, const GradientRequest* request, Plan::Computed& computed) {
+    forward_ = {std::move(bound), request, std::move(computed.saved)};
+    for (const at::Tensor& result : computed.results)
+      results_.emplace_back(result.unsafeGetTensorImpl()->version_counter(), result._version());
+  }
+
+  std::string name() const override { return "TorchgraftRegionBackward"; }
+
+  /// ATen frees only the nodes that it has passed, so the others can still be differentiated.
+  void release_variables() override {
+    const std::scoped_lock lock(mutex_);
+    forward_ = {};
+    if (!mayRunAgain_) kept_.reset();
+  }
+
+ private:
+  /// A run of a plan's forward, and what it has saved for the request.
+  struct Forward {
+    PlanCache::BoundPtr bound;
+    const GradientRequest* request = nullptr;
+    c10::DataPtr saved;
+  };
+
+  Tensors apply(Tensors&& given) override {
+    const std::scoped_lock lock(mutex_);
+    TORCH_CHECK(kept_, torch::autograd::ERR_BACKWARD_TWICE);
+    GradientRequest request;
+    bool isPartial = false;
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i].defined()) request.given.insert(i);
+      isPartial = isPartial || (!given[i].defined() && !input_metadata(i).was_default_constructed());
+    }
+    for (size_t i = 0; i < num_outputs(); ++i) {
+      if (task_should_compute_output(i)) request.wanted.insert(i);
+      isPartial = isPartial || task_should_compute_output(i) != should_compute_output(i);
+    }
+    hasRun_ = true;
+    mayRunAgain_ = true;
+    if (request.given.empty() || request.wanted.empty()) return Tensors(num_outputs());
+
+    KeptInputs::Now now = kept_->now();
+    for (const auto& [counter, version] : results_)
+      now.changed.push_back(counter.current_version() != version);
+    const bool isIntact = !now.isLost && variant_->versionOfConstants() == versionOfConstants_;
+    std::optional<Tensors> gradients =
+        isIntact && passed_.empty() ? runCompiled(request, given, now) : std::nullopt;
+    if (!gradients) {
+      ++diagnostics::counters().fallbackCalls;
+      variant_->habit().noteFallback();
+      gradients = runReference(request, given, now);
+      TORCH_CHECK(isIntact, kInputIsLost);
+    }
+    mayRunAgain_ = mayRunAgain_ || isPartial;
+    if (!torch::autograd::get_current_graph_task_keep_graph()) passed_.push_back(std::move(request));
+    return std::move(*gradients);
+  }
+
+  Tensors runReference(const GradientRequest& request, const Tensors& given,
+                       const KeptInputs::Now& now) const {
+    const bool createsGraph = c10::GradMode::is_enabled();
+    const ReferenceBackward reference(variant_->reference(now.inputs), now.inputs, now.changed,
+                                      createsGraph ? &next_edges() : nullptr);
+    for (const GradientRequest& earlier : passed_)
+      reference.run(earlier, Tensors(given.size()), /*keepsGraph=*/false);
+    return reference.run(request, given, /*keepsGraph=*/createsGraph);
+  }
+
+  /// Null if the gradients are for ATen to compute.
+  std::optional<Tensors> runCompiled(const GradientRequest& asked, const Tensors& given,
+                                     const KeptInputs::Now& now) {
+    const config::Config* config = config::current();
+    const auto isPlain = [](const at::Tensor& gradient) {
+      return !gradient.defined() || graph::isPlain(gradient);
+    };
+    if (c10::GradMode::is_enabled() || config == nullptr || whyNotEligible() != nullptr || hostTraps() ||
+        torch::autograd::AnomalyMode::is_enabled() || !std::ranges::all_of(given, isPlain))
+      return std::nullopt;
+    const GradientRequest* request = variant_->habit().noteBackward(asked);
+    if (request == nullptr || (request != forward_.request && !runForward(*request, now.inputs, *config)))
+      return std::nullopt;
+    PlanCache::Entry& entry = *forward_.bound->entry;
+    const Precedent* precedent = precedentFor(entry, given, now);
+    if (precedent == nullptr) return std::nullopt;
+
+    Tensors seeds;
+    for (const size_t i : request->given)
+      seeds.push_back(inLayoutOf(forward_.bound->binding.results[i], given[i]));
+    Tensors gradients(num_outputs());
+    if (entry.plan->computeGradients(forward_.bound->binding, now.inputs, forward_.saved, seeds, gradients) !=
+        Outcome::Ran) {
+      Variant::retires(entry, now.inputs);
+      return std::nullopt;
+    }
+    for (const size_t i : request->wanted) {
+      if (!precedent->hasGradient[i]) gradients[i].reset();
+      if (precedent->hasGradient[i] && !gradients[i].defined())
+        gradients[i] = at::zeros_like(now.inputs[i].toTensor());
+    }
+    if (!config->isStrict && entry.net.isTrialDue() && mayRunUnseen() && losesTrial(given, seeds, now.inputs))
+      entry.isSlower = true;
+    ++diagnostics::counters().compiledCalls;
+    variant_->habit().noteCompiled();
+    mayRunAgain_ = precedent->isRepeatable;
+    return gradients;
+  }
+
+  /// For a backward that the forward did not expect.
+  bool runForward(const GradientRequest& request, at::ArrayRef<c10::IValue> inputs,
+                  const config::Config& config) {
+    auto [obstacle, bound] = variant_->findPlan(inputs, {true, &request}, config);
+    if (obstacle == Outcome::Refused) variant_->habit().noteRefusal();
+    if (bound == nullptr) return false;
+    Plan::Computed computed;
+    if (bound->entry->plan->compute(bound->binding, inputs, computed) != Outcome::Ran)
+      return Variant::retires(*bound->entry, inputs) && runForward(request, inputs, config);
+    forward_ = {std::move(bound), &request, std::move(computed.saved)};
+    return true;
+  }
+
+  /// Raises if ATen does. Null if its gradients are not plain tensors.
+  const Precedent* precedentFor(PlanCache::Entry& entry, const Tensors& given,
+                                const KeptInputs::Now& now) const {
+    for (const Precedent& known : entry.precedents.all()) {
+      if (known.changed == now.changed) return &known;
+    }
+    auto precedent = std::make_unique<Precedent>(now.changed);
+    const ReferenceBackward reference(variant_->reference(now.inputs), now.inputs, now.changed);
+    for (const at::Tensor& gradient : reference.run(*forward_.request, given, /*keepsGraph=*/false)) {
+      if (gradient.defined() && !graph::isPlain(gradient)) return nullptr;
+      precedent->hasGradient.push_back(gradient.defined());
+    }
+    try {
+      reference.run(*forward_.request, given, /*keepsGraph=*/false);
+      precedent->isRepeatable = true;
+    } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+    const std::scoped_lock lock(entry.adding);
+    return entry.precedents.isFull() ? nullptr : &entry.precedents.add(std::move(precedent));
+  }
+
+  /// Times a forward and a backward together.
+  bool losesTrial(const Tensors& given, const Tensors& seeds, const torch::jit::Stack& inputs) const {
+    const PlanCache::Bound& bound = *forward_.bound;
+    const auto runPlan = [&] {
+      Plan::Computed computed;
+      Tensors gradients(inputs.size());
+      if (bound.entry->plan->compute(bound.binding, inputs, computed) == Outcome::Ran)
+        bound.entry->plan->computeGradients(bound.binding, inputs, computed.saved, seeds, gradients);
+    };
+    try {
+      const torch::jit::Code code = variant_->reference(inputs);
+      const auto runAten = [&] {
+        ReferenceBackward(code, inputs, {}).run(*forward_.request, given, /*keepsGraph=*/false);
+      };
+      return bound.entry->net.losesTrial([&] { return secondsOf(runPlan); },
+                                         [&] { return secondsOf(runAten); });
+    } catch (const std::exception&) {  // ATen needs more memory than the plan does.
+      return false;
+    }
+  }
+
+  std::shared_ptr<Variant> variant_;
+  uint64_t versionOfConstants_;
+  std::optional<KeptInputs> kept_;
+  std::vector<std::pair<c10::VariableVersion, uint32_t>>
+      results_;  ///< With their versions after the forward.
+  Forward forward_;
+  std::vector<GradientRequest> passed_;  ///< Earlier calls that did not retain the graph.
+  bool hasRun_ = false;
+  bool mayRunAgain_ = false;
+};
+
+}  // namespace
+
+bool mayRecordAsOne(at::ArrayRef<c10::IValue> inputs) {
+  const auto isInference = [](const c10::IValue& input) {
+    return input.isTensor() && input.toTensor().is_inference();
+  };
+  return !torch::autograd::AnomalyMode::is_enabled() && !at::SavedTensorDefaultHooks::get_hooks() &&
+         !c10::InferenceMode::is_enabled() && std::ranges::none_of(inputs, isInference);
+}
+
+Outcome runAsOneNode(std::shared_ptr<Variant> variant, const PlanCache::BoundPtr& bound,
+                     const GradientRequest* request, torch::jit::Stack& stack) {
+  const at::ArrayRef<c10::IValue> inputs = torch::jit::last(stack, variant->signatures().inputCount());
+  const Plan& plan = *bound->entry->plan;
+  Plan::Computed computed;
+  {
+    const c10::AutoGradMode noGradients(false);
+    if (const Outcome outcome = plan.compute(bound->binding, inputs, computed); outcome != Outcome::Ran)
+      return outcome;
+  }
+  torch::autograd::edge_list edges(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].isTensor() && inputs[i].toTensor().requires_grad())
+      edges[i] = torch::autograd::impl::gradient_edge(inputs[i].toTensor());
+  }
+  const auto node = makeNode<RegionBackward>(std::move(variant), inputs, std::move(edges));
+  node->keep(bound, request, computed);
+  for (size_t i = 0; i < computed.results.size(); ++i)
+    torch::autograd::set_history(plan.requiresGrad(i) ? computed.results[i] : at::Tensor(), node);
+  plan.finish(bound->binding, computed.results, stack);
+  return Outcome::Ran;
+}
+
+}  // namespace torchgraft::runtime
