@@ -1,5 +1,7 @@
 #include "csrc/diagnostics/recording.h"
 
+#include <c10/util/ScopeExit.h>
+
 namespace torchgraft::diagnostics {
 namespace {
 
@@ -39,8 +41,23 @@ void Recording::resume() {
 }
 
 void Recording::noteMiss(const std::string& cause) {
-  if (running_) ++steps[*running_].misses[cause];
+  if (running_) ++(isInBackward_ ? steps[*running_].backwardMisses : steps[*running_].misses)[cause];
   hasMissed_ = true;
+}
+
+void Recording::runBackward(size_t step, const std::function<void()>& backward) {
+  const std::optional<size_t> waiting = running_;
+  tick(std::nullopt);
+  running_ = step;
+  isInBackward_ = true;
+  const auto finish = c10::make_scope_exit([&] {
+    const auto start = std::exchange(since_, std::chrono::steady_clock::now());
+    ++steps.at(step).backwardCalls;
+    steps[step].backwardSeconds += std::chrono::duration<double>(since_ - start).count();
+    running_ = waiting;
+    isInBackward_ = hasMissed_ = false;
+  });
+  backward();
 }
 
 void Recording::resetCounts() {

@@ -24,6 +24,9 @@ class TORCHGRAFT_API Recording {
     double seconds = 0;  ///< Without the steps inside it.
     double compiledSeconds = 0;
     std::map<std::string, int64_t> misses = {};  ///< Calls that ran the original nodes, by cause.
+    int64_t backwardCalls = 0;
+    double backwardSeconds = 0;
+    std::map<std::string, int64_t> backwardMisses = {};
   };
 
   /// A node of the model's data flow.
@@ -59,6 +62,9 @@ class TORCHGRAFT_API Recording {
   void resume();
   /// The running step has fallen back to its original nodes.
   void noteMiss(const std::string& cause);
+  std::optional<size_t> runningStep() const { return running_; }
+  /// Runs the backward of a region's step, while the running one waits. Listings and misses go to the former.
+  void runBackward(size_t step, const std::function<void()>& backward);
   /// Starts the calls, times and misses of every step anew.
   void resetCounts();
 
@@ -81,6 +87,7 @@ class TORCHGRAFT_API Recording {
   std::optional<size_t> interrupted_;
   std::chrono::steady_clock::time_point since_;
   bool hasMissed_ = false;
+  bool isInBackward_ = false;
 };
 
 }  // namespace torchgraft::diagnostics

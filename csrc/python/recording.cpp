@@ -29,7 +29,10 @@ void bindRecording(py::module_& module) {
       .def_readonly("calls", &Recording::Step::calls)
       .def_readonly("seconds", &Recording::Step::seconds)
       .def_readonly("compiled_seconds", &Recording::Step::compiledSeconds)
-      .def_readonly("misses", &Recording::Step::misses);
+      .def_readonly("misses", &Recording::Step::misses)
+      .def_readonly("backward_calls", &Recording::Step::backwardCalls)
+      .def_readonly("backward_seconds", &Recording::Step::backwardSeconds)
+      .def_readonly("backward_misses", &Recording::Step::backwardMisses);
   py::class_<Recording::Operator>(module, "Operator")
       .def_readonly("kind", &Recording::Operator::kind)
       .def_readonly("step", &Recording::Operator::step)

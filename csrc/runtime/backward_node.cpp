@@ -8,6 +8,7 @@
 #include <torch/csrc/autograd/saved_variable.h>
 
 #include "csrc/diagnostics/counters.h"
+#include "csrc/diagnostics/recording.h"
 #include "csrc/graph/plain.h"
 #include "csrc/runtime/float_mode.h"
 #include "csrc/runtime/guards.h"
@@ -57,7 +58,9 @@ class RegionBackward final : public torch::autograd::Node {
       : Node(std::move(edges)),
         variant_(std::move(variant)),
         versionOfConstants_(variant_->versionOfConstants()),
-        kept_(std::in_place, inputs, *variant_) {}
+        kept_(std::in_place, inputs, *variant_),
+        recording_(diagnostics::Recording::current()),
+        step_(recording_ != nullptr ? recording_->runningStep() : std::nullopt) {}
   RegionBackward(const RegionBackward&) = delete;
   RegionBackward& operator=(const RegionBackward&) = delete;
   ~RegionBackward() override {
@@ -89,6 +92,19 @@ class RegionBackward final : public torch::autograd::Node {
 
   Tensors apply(Tensors&& given) override {
     const std::scoped_lock lock(mutex_);
+    if (!step_ || recording_ != diagnostics::Recording::current()) return differentiate(given);
+    Tensors gradients;
+    recording_->runBackward(*step_, [&] { gradients = differentiate(given); });
+    return gradients;
+  }
+
+  /// Notes why the compiled backward does not run.
+  std::nullopt_t miss(const char* cause) const {
+    if (step_ && recording_ == diagnostics::Recording::current()) recording_->noteMiss(cause);
+    return std::nullopt;
+  }
+
+  Tensors differentiate(const Tensors& given) {
     TORCH_CHECK(kept_, torch::autograd::ERR_BACKWARD_TWICE);
     GradientRequest request;
     bool isPartial = false;
@@ -109,7 +125,8 @@ class RegionBackward final : public torch::autograd::Node {
       now.changed.push_back(counter.current_version() != version);
     const bool isIntact = !now.isLost && variant_->versionOfConstants() == versionOfConstants_;
     std::optional<Tensors> gradients =
-        isIntact && passed_.empty() ? runCompiled(request, given, now) : std::nullopt;
+        isIntact && passed_.empty() ? runCompiled(request, given, now)
+                                    : miss("the graph has been freed in part, or a weight was written to");
     if (!gradients) {
       ++diagnostics::counters().fallbackCalls;
       variant_->habit().noteFallback();
@@ -138,15 +155,20 @@ class RegionBackward final : public torch::autograd::Node {
     const auto isPlain = [](const at::Tensor& gradient) {
       return !gradient.defined() || graph::isPlain(gradient);
     };
-    if (c10::GradMode::is_enabled() || config == nullptr || whyNotEligible() != nullptr || hostTraps() ||
-        torch::autograd::AnomalyMode::is_enabled() || !std::ranges::all_of(given, isPlain))
-      return std::nullopt;
+    if (c10::GradMode::is_enabled()) return miss("the gradients are to be differentiated again");
+    if (const char* obstacle = whyNotEligible()) return miss(obstacle);
+    if (config == nullptr || hostTraps() || torch::autograd::AnomalyMode::is_enabled() ||
+        !std::ranges::all_of(given, isPlain))
+      return miss("anomaly mode or traps are on, or a gradient is not a plain tensor");
     const GradientRequest* request = variant_->habit().noteBackward(asked);
-    if (request == nullptr || (request != forward_.request && !runForward(*request, now.inputs, *config)))
-      return std::nullopt;
+    if (request == nullptr) return miss("too many different sets of gradients have been asked for");
+    if (const char* obstacle =
+            request != forward_.request ? runForward(*request, now.inputs, *config) : nullptr)
+      return miss(obstacle);
     PlanCache::Entry& entry = *forward_.bound->entry;
     const Precedent* precedent = precedentFor(entry, given, now);
-    if (precedent == nullptr) return std::nullopt;
+    if (precedent == nullptr)
+      return miss("a gradient is sparse, or the inputs are written to in too many ways");
 
     Tensors seeds;
     for (const size_t i : request->given)
@@ -155,7 +177,7 @@ class RegionBackward final : public torch::autograd::Node {
     if (entry.plan->computeGradients(forward_.bound->binding, now.inputs, forward_.saved, seeds, gradients) !=
         Outcome::Ran) {
       Variant::retires(entry, now.inputs);
-      return std::nullopt;
+      return miss("a gradient is not finite");
     }
     for (const size_t i : request->wanted) {
       if (!precedent->hasGradient[i]) gradients[i].reset();
@@ -170,17 +192,18 @@ class RegionBackward final : public torch::autograd::Node {
     return gradients;
   }
 
-  /// For a backward that the forward did not expect.
-  bool runForward(const GradientRequest& request, at::ArrayRef<c10::IValue> inputs,
-                  const config::Config& config) {
-    auto [obstacle, bound] = variant_->findPlan(inputs, {true, &request}, config);
+  /// For a backward that the forward did not expect. Returns why it cannot, or null.
+  const char* runForward(const GradientRequest& request, at::ArrayRef<c10::IValue> inputs,
+                         const config::Config& config) {
+    auto [obstacle, bound, cause] = variant_->findPlan(inputs, {true, &request}, config);
     if (obstacle == Outcome::Refused) variant_->habit().noteRefusal();
-    if (bound == nullptr) return false;
+    if (bound == nullptr) return cause;
     Plan::Computed computed;
     if (bound->entry->plan->compute(bound->binding, inputs, computed) != Outcome::Ran)
-      return Variant::retires(*bound->entry, inputs) && runForward(request, inputs, config);
+      return Variant::retires(*bound->entry, inputs) ? runForward(request, inputs, config)
+                                                     : "a kernel has bailed out";
     forward_ = {std::move(bound), &request, std::move(computed.saved)};
-    return true;
+    return nullptr;
   }
 
   /// Raises if ATen does. Null if its gradients are not plain tensors.
@@ -228,6 +251,8 @@ class RegionBackward final : public torch::autograd::Node {
   std::shared_ptr<Variant> variant_;
   uint64_t versionOfConstants_;
   std::optional<KeptInputs> kept_;
+  diagnostics::Recording* recording_;  ///< That of the forward. It may be gone.
+  std::optional<size_t> step_;
   std::vector<std::pair<c10::VariableVersion, uint32_t>>
       results_;  ///< With their versions after the forward.
   Forward forward_;

@@ -24,6 +24,14 @@ using diagnostics::reportFailure;
 using torch::jit::Graph;
 using torch::jit::Node;
 
+namespace {
+
+constexpr const char* kNotPlain = "a tensor is not a plain one on the CPU, or a number is out of range";
+constexpr const char* kTooManyPlans = "the region has as many plans as it may";
+constexpr const char* kSlower = "the plan was slower than the original nodes, and was dropped";
+
+}  // namespace
+
 Variant::Variant(const RegionFacts& region, Tensors live, StorageHolders& holders)
     : region_(region),
       live_(std::move(live)),
@@ -119,10 +127,10 @@ Variant::Found Variant::findPlan(at::ArrayRef<c10::IValue> inputs, const Purpose
                                  const config::Config& config) {
   const c10::AutoGradMode noGradients(false);
   Signature signature;
-  if (!signatures_.build(inputs, purpose, signature)) return {};
+  if (!signatures_.build(inputs, purpose, signature)) return {.cause = kNotPlain};
   PlanCache::BoundPtr bound = plans_.find(signature);
   if (bound == nullptr) {
-    if (plans_.isFull()) return {Outcome::TooManyPlans};
+    if (plans_.isFull()) return {Outcome::TooManyPlans, nullptr, kTooManyPlans};
     const bool isFirst = plans_.isEmpty() || (purpose.request != nullptr && !hasBackward_.exchange(true));
     if (!config.isStrict && !config.isInBackground && !isFirst && !region_.budget->isLeft()) return {};
     requestPlan(inputs, purpose, config);
@@ -130,8 +138,8 @@ Variant::Found Variant::findPlan(at::ArrayRef<c10::IValue> inputs, const Purpose
     if (bound == nullptr) return {};
   }
   const PlanCache::Entry& entry = *bound->entry;
-  if (entry.plan == nullptr) return {entry.outcome};
-  if (entry.isSlower && !config.isStrict) return {Outcome::Refused};
+  if (entry.plan == nullptr) return {entry.outcome, nullptr, entry.refusal.c_str()};
+  if (entry.isSlower && !config.isStrict) return {Outcome::Refused, nullptr, kSlower};
   return {Outcome::Ran, std::move(bound)};
 }
 
@@ -145,7 +153,7 @@ Outcome Variant::runPlan(torch::jit::Stack& stack, const config::Config& config,
                          const std::shared_ptr<void>& owner) {
   const at::ArrayRef<c10::IValue> inputs = torch::jit::last(stack, signatures_.inputCount());
   const Purpose purpose{owner != nullptr, owner != nullptr ? habit_.expected() : nullptr};
-  const auto [obstacle, bound] = findPlan(inputs, purpose, config);
+  const auto [obstacle, bound, cause] = findPlan(inputs, purpose, config);
   if (bound == nullptr) return obstacle;
   PlanCache::Entry& entry = *bound->entry;
 
@@ -206,13 +214,12 @@ std::string Variant::causeOfMiss(torch::jit::Stack inputs) const {
   const c10::AutoGradMode noGradients(false);
   Signature signature;
   if (!signatures_.build(inputs, {isRecorded, isRecorded ? habit_.expected() : nullptr}, signature))
-    return "a tensor is not a plain one on the CPU, or a number is out of range";
+    return kNotPlain;
   const PlanCache::BoundPtr bound = plans_.find(signature);
-  if (bound == nullptr)
-    return plans_.isFull() ? "the region has as many plans as it may" : "the plan is not compiled yet";
+  if (bound == nullptr) return plans_.isFull() ? kTooManyPlans : "the plan is not compiled yet";
   if (bound->entry->plan == nullptr) return bound->entry->refusal;
   return bound->entry->isSlower
-             ? "the plan was slower than the original nodes, and was dropped"
+             ? kSlower
              : "a kernel met a bad index, a division by zero or a value out of range, or an operator raised";
 }
 
@@ -263,7 +270,7 @@ void Variant::addPlan(const Example& example, const config::Config& config) {
   if (planner.wantsCorner()) plans_.judgeCorners(signature, [&] { return planner.outputLayout(); });
   if (!needsPlan(signature)) return;
   if (region_.maySplit != graph::MaySplit::Never && planner.isFamilyFull())
-    return plans_.refuse(signature, Outcome::TooManyPlans, "the region has as many plans as it may");
+    return plans_.refuse(signature, Outcome::TooManyPlans, kTooManyPlans);
   auto plan = std::make_unique<const Plan>(*graph_, planner.lower(), config);
   ++(plan->isFromDisk() ? counters().cacheHits : counters().plansCompiled);
   noteCopies(*plan);

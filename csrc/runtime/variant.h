@@ -47,6 +47,7 @@ class Variant {
   struct Found {
     Outcome outcome = Outcome::Missed;  ///< Why there is no plan.
     PlanCache::BoundPtr bound = nullptr;
+    const char* cause = "the plan is not compiled yet";
   };
   /// Compiles if it has to. From here on, `inputs` end with the live constants.
   Found findPlan(at::ArrayRef<c10::IValue> inputs, const Purpose& purpose, const config::Config& config);

@@ -14,7 +14,7 @@ Tensor withSlopes(Tensor y, std::initializer_list<std::pair<Tensor, Tensor>> slo
   Program& program = *y.program;
   std::optional<Tensor> linear;
   for (const auto& [x, slope] : slopes) {
-    const Tensor term = x * program.detached(slope);
+    const Tensor term = slope.dtype() == DType::Bool ? select(slope, x, 0) : x * program.detached(slope);
     linear = linear ? *linear + term : term;
   }
   return program.differentiatedAs(y, linear.value());
@@ -48,7 +48,9 @@ void defineGradients(Definer& op) {
                             c10::AliasAnalysisKind::FROM_SCHEMA)});
   op(kWithSlope)
       .shape([](const Operands& operands) { return copyOf(operands.tensor(0)); })
-      .lowersTo([](const Lowering& in) { return withSlopes(in[0], {{in[1], in[2]}}); });
+      .lowersTo([](const Lowering& in) {
+        return withSlopes(in[0], {{in[1], in.tensor(2).dtype == at::kBool ? in.operand(2) : in[2]}});
+      });
 }
 
 }  // namespace torchgraft::ops

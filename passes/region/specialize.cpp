@@ -126,6 +126,8 @@ class Evaluator {
               "a write goes through `detach` while gradients are recorded");
     require(root->node()->kind() != prim::Param, "an input is written to while gradients are recorded");
     if (!graph::specOf(write.output()).requiresGrad) return;
+    // Autograd does not see some of them, and lets the gradient pass.
+    require(!ops::isPredicate(write), "a comparison is written to a tensor that requires gradients");
     for (std::vector names{root}; !names.empty();) {
       Value* name = names.back();
       names.pop_back();
