@@ -256,13 +256,15 @@ GROUPS: dict[str, Operands] = {
     """abs neg sign ceil floor round trunc frac square reciprocal exp exp2 expm1 erf sin cos tan atan sinh
     cosh tanh sigmoid log_sigmoid relu relu6 leaky_relu elu celu selu gelu silu mish softplus hardtanh
     hardsigmoid hardswish hardshrink softshrink isnan clone contiguous zeros_like ones_like flatten squeeze
-    max min""": Draw.x,
+    max min zero detach""": Draw.x,
     "log log2 log10 log1p sqrt rsqrt": Draw.positive,
     "asin acos": Draw.small,
     "add sub rsub mul div atan2 logaddexp maximum minimum eq ne lt le gt ge": lambda d: f"{d.x()}, {d.y()}",
     "mse_loss l1_loss smooth_l1_loss huber_loss binary_cross_entropy_with_logits": lambda d: (
         f"{d.x()}, {d.small()}, reduction={d.pick(0, 1)}"
     ),
+    "copy": lambda d: f"{d.x()}, {d.y()}",
+    "fill": lambda d: f"{d.x()}, {d.pick('0.5', d.named(torch.randn(())))}",
     "addcmul addcdiv lerp": lambda d: f"{d.x()}, {d.y()}, {d.y()}",
     "pow": lambda d: f"{d.positive()}, {d.pick('2', '3', '0.5', '-1', '1.7', d.y())}",
     "clamp_min clamp_max full_like": lambda d: f"{d.x()}, 0.5",
@@ -365,6 +367,6 @@ GROUPS: dict[str, Operands] = {
     "new_zeros new_ones": lambda d: f"{d.x()}, {d.shape}",
     "new_full": lambda d: f"{d.x()}, {d.shape}, 0.5",
     "arange": lambda d: f"{math.prod(d.shape)}",
-    "scalar_tensor": lambda _: "0.5",
+    "scalar_tensor tensor": lambda _: "0.5",
 }
 OPERANDS = {name: operands for names, operands in GROUPS.items() for name in names.split()}
