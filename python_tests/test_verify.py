@@ -1,5 +1,4 @@
 import math
-from contextlib import contextmanager
 
 import pytest
 import torch
@@ -7,18 +6,9 @@ from torch import Tensor, nn
 
 import torchgraft
 from python_tests.checks import script
+from python_tests.faults import registered
 from python_tests.tools import Ranker, scripted
-from torchgraft import Rule
 from torchgraft._tools.compare import Comparer
-
-
-@contextmanager
-def registered(pattern, target):
-    torchgraft.register(Rule("wrong", pattern, target))
-    try:
-        yield
-    finally:
-        torchgraft.unregister("wrong")
 
 
 class Running(nn.Module):
@@ -132,6 +122,7 @@ def test_it_says_when_nothing_was_compiled():
         (torch.ones(2).double(), torch.ones(2), "the dtype"),
         (torch.ones(1, 2), torch.ones(2), "the shape"),
         (torch.ones(2, 2).t(), torch.ones(2, 2), "the stride"),
+        (torch.ones(2), torch.ones(2, requires_grad=True), "the requires_grad"),
         ({"a": [1, 2]}, {"a": [1, 3]}, "out['a'][1] is 2"),
         ([1], [1, 2], "the length"),
         (None, torch.ones(1), "the type"),

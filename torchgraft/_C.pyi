@@ -87,6 +87,9 @@ class Step:
     seconds: float
     compiled_seconds: float
     misses: dict[str, int]
+    backward_calls: int
+    backward_seconds: float
+    backward_misses: dict[str, int]
 
 class Operator:
     kind: str

@@ -17,12 +17,13 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 import torchgraft
 from torchgraft._cli.demo import run_demo
 from torchgraft._cli.input_files import path_of
-from torchgraft._cli.inputs import make_inputs
+from torchgraft._cli.inputs import make_inputs, require_gradients
 from torchgraft._cli.model_file import load_model
 from torchgraft._cli.output_files import check_output, report_stream, writing
 from torchgraft._core import jit
 from torchgraft._core.errors import message_of
 from torchgraft._patterns.models import rewrite_module
+from torchgraft._tools.gradients import requiring_gradients
 from torchgraft._tools.messages import schema_of
 from torchgraft._tools.report import Report, pluralize, printable
 from torchgraft._tools.timing import using_threads
@@ -49,7 +50,7 @@ def bench(args: Namespace) -> int:
         result = torchgraft.bench(
             model,
             *inputs,
-            method=args.method,
+            **_call_options(args),
             threads=args.threads,
             seconds=args.seconds,
             progress=lambda form, done: progress.update(task, description=form, completed=done, refresh=True),
@@ -62,8 +63,12 @@ def explain(args: Namespace) -> int:
     if args.html:
         check_output(args.html, [*_files_read(args), *filter(None, map(path_of, args.input))])
     model, inputs = _model_and_inputs(args)
-    with _status("compiling and timing"), using_threads(args.threads), torch.set_grad_enabled(args.grad):
-        result = torchgraft.explain(model, *inputs, method=args.method, show=args.show)
+    with (
+        _status("compiling and timing"),
+        using_threads(args.threads),
+        torch.set_grad_enabled(bool(requiring_gradients(inputs))),
+    ):
+        result = torchgraft.explain(model, *inputs, **_call_options(args), show=args.show)
     with redirect_stdout(report_stream(args.html)):
         _show(result, args)
     if args.html:
@@ -78,7 +83,7 @@ def verify(args: Namespace) -> int:
     model, inputs = _model_and_inputs(args)
     with _status("comparing"), using_threads(args.threads):
         result = torchgraft.verify(
-            model, *inputs, method=args.method, variations=args.variations, rtol=args.rtol, atol=args.atol
+            model, *inputs, **_call_options(args), variations=args.variations, rtol=args.rtol, atol=args.atol
         )
     _show(result, args)
     return SAME if result else DIFFERENT
@@ -147,7 +152,14 @@ def _load(args: Namespace) -> tuple[torch.jit.ScriptModule, dict[str, bytes]]:
 
 def _model_and_inputs(args: Namespace) -> tuple[torch.jit.ScriptModule, list[Any]]:
     model, _ = _load(args)
-    return model, make_inputs(args.input, schema_of(model, args.method), args.seed)
+    schema = schema_of(model, args.method)
+    inputs = make_inputs(args.input, schema, args.seed)
+    require_gradients(args.requires_grad, inputs, schema)
+    return model, inputs
+
+
+def _call_options(args: Namespace) -> dict[str, Any]:
+    return {"method": args.method, "grad": args.grad, "backward": args.backward}
 
 
 def _show(report: Report, args: Namespace) -> None:

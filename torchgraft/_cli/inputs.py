@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from torchgraft._cli.input_files import BadFile, path_of, read_file
-from torchgraft._tools.messages import signature
+from torchgraft._tools.gradients import differentiable
+from torchgraft._tools.messages import describe, signature
 
 MAX_ELEMENTS = 2**31
 FORMS = "a shape such as 1x64, 1x16:int64:0..999 or 3x4:float64, or a .pt, .npy or .npz file"
@@ -60,6 +61,21 @@ def make_inputs(texts: Sequence[str], schema: torch.FunctionSchema, seed: int) -
             f"  give one for each parameter, in order: {FORMS}"
         )
     return [given.get(one.name, one.default_value) for one in parameters]
+
+
+def require_gradients(names: Sequence[str], inputs: Sequence[Any], schema: torch.FunctionSchema) -> None:
+    """Each name is that of a parameter, or NAME.KEY for an entry of a dict."""
+    values = {one.name: value for one, value in zip(schema.arguments[1:], inputs, strict=True)}
+    for name, value in list(values.items()):
+        if isinstance(value, dict):
+            values |= {f"{name}.{key}": item for key, item in value.items()}
+    for name in names:
+        if name not in values:
+            raise ValueError(f"--requires-grad {name}: there is no such input, only: {', '.join(values)}")
+        if not (tensors := differentiable(values[name])):
+            raise ValueError(f"--requires-grad {name}: {describe(values[name])} has no floating-point tensor")
+        for tensor in tensors:
+            tensor.requires_grad_()
 
 
 def _read(

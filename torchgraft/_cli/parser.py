@@ -1,12 +1,13 @@
 """The commands and their options."""
 
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
 from torchgraft._cli import commands
 from torchgraft._tools.explain import Stage
+from torchgraft._tools.gradients import Backward
 from torchgraft._version import __version__
 
 INPUT_HELP = """inputs, one --input for each parameter of the method:
@@ -51,6 +52,25 @@ def build_parser() -> ArgumentParser:
     call.add_argument("--method", default="forward", help="the method to call (default: forward)")
     call.add_argument("--threads", type=int, metavar="N", help="intra-op threads (default: PyTorch's)")
     call.add_argument("--seed", type=int, default=0, help="of the random inputs (default: 0)")
+    call.add_argument(
+        "--grad",
+        action=BooleanOptionalAction,
+        help="call with gradients on, or under no_grad (default: on only if something differentiates)",
+    )
+    call.add_argument(
+        "--requires-grad",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a parameter of the method, or NAME.KEY of a dict, that requires gradients; repeats",
+    )
+    call.add_argument(
+        "--backward",
+        nargs="?",
+        const="all",
+        choices=get_args(Backward),
+        help="differentiate the outputs after each call (default: all, if an input requires gradients)",
+    )
 
     bench = add(commands.bench, "time a model with and without torchgraft", model, call, json)
     bench.add_argument("--seconds", type=float, default=2.0, help="to measure each form (default: 2)")
@@ -62,7 +82,6 @@ def build_parser() -> ArgumentParser:
     explain.add_argument(
         "--show", action="append", default=[], choices=get_args(Stage), help="add a listing; repeats"
     )
-    explain.add_argument("--grad", action="store_true", help="call with gradients on, not under no_grad")
 
     verify = add(
         commands.verify, "check that a model gives the same answers with torchgraft", model, call, json

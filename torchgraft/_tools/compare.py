@@ -31,7 +31,7 @@ class Comparer:
     def difference(self, name: str, got: object, want: object) -> str | None:
         """The first difference in words, or None."""
         if isinstance(got, Tensor) and isinstance(want, Tensor):
-            return self._of_tensors(name, got.detach(), want.detach())
+            return self._of_tensors(name, got, want)
         if isinstance(got, list | tuple) and isinstance(want, list | tuple):
             if len(got) != len(want):
                 return _differs(f"the length of {name}", len(got), len(want))
@@ -56,7 +56,7 @@ class Comparer:
         for aspect in want_metadata:
             if got_metadata[aspect] != want_metadata[aspect]:
                 return _differs(f"the {aspect} of {name}", got_metadata[aspect], want_metadata[aspect])
-        got, want = _as_dense(got), _as_dense(want)
+        got, want = _as_dense(got.detach()), _as_dense(want.detach())
         return self._of_values(name, got, want, want.dtype)
 
     def _of_values(self, name: str, got: Tensor, want: Tensor, precision: torch.dtype) -> str | None:
@@ -97,6 +97,7 @@ def _metadata(tensor: Tensor) -> dict[str, object]:
     return {
         "dtype": tensor.dtype,
         "layout": tensor.layout,
+        "requires_grad": tensor.requires_grad,
         "shape": list(tensor.shape),
         "stride": [step if size > 1 else 0 for size, step in zip(tensor.shape, tensor.stride(), strict=True)]
         if has_strides

@@ -3,38 +3,48 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import torch
 
 from torchgraft import _C
 from torchgraft._core import plugin
-from torchgraft._tools.advice import advise, wants_gradients
+from torchgraft._tools.advice import advise
 from torchgraft._tools.explanation import Explanation, GuardMiss, LeftOut, Listing, Region
+from torchgraft._tools.gradients import DIFFERENTIATES, Backward, requiring_gradients
 from torchgraft._tools.graph_node import GraphNode
 from torchgraft._tools.messages import describe, signature
 from torchgraft._tools.model_copy import Model, ModelCopy, copy_inputs
-from torchgraft._tools.timing import WARM_UP_CALLS
+from torchgraft._tools.workload import Workload, make_workload
 
 Stage = Literal["graphs", "program", "schedule", "loops", "assembly"]
 
 MIN_CALLS, MAX_CALLS, SECONDS = 3, 1000, 0.3
 REGION, GUARD = "torchgraft::Region", "torchgraft::Guard"
 NO_REASON = "the executor added it, or its own fuser left it"
+ENGINE = "autograd's engine, with the backward of whatever is left out"
 
 
 def explain(
-    model: Model, *inputs: object, method: str = "forward", show: Iterable[Stage] = ()
+    model: Model,
+    *inputs: object,
+    method: str = "forward",
+    show: Iterable[Stage] = (),
+    grad: bool | None = None,
+    backward: Backward | None = None,
 ) -> Explanation:
     """Run a separately loaded copy of `model` with the plugin, and report what is compiled and what is not.
 
-    The calls run in the caller's gradient and autocast modes. `model` and `inputs` are not changed.
+    The calls run in the caller's autocast mode. `model` and `inputs` are not changed.
 
     Args:
         model: A ScriptModule or a ScriptFunction.
         inputs: The arguments of one call.
         method: The method to call.
         show: The listings to keep: "graphs", "program", "schedule", "loops" and "assembly".
+        grad: Whether gradients are on. By default they are if the caller has them on, or if something
+            differentiates.
+        backward: As for `verify`.
 
     Raises:
         ValueError: There is no such method, or it fails on `inputs`.
@@ -42,50 +52,58 @@ def explain(
     stages: set[str] = {show} if isinstance(show, str) else set(show)
     if unknown := stages - set(get_args(Stage)):
         raise ValueError(f"cannot show '{unknown.pop()}', only: {', '.join(get_args(Stage))}")
-    subject, recording = ModelCopy(model, method, has_plugin=True), _C.Recording(stages, None)
-    with torch.random.fork_rng(devices=[]), subject.plugin_scope(), recording:
-        calls, seconds = _run(subject, inputs, recording)
+    workload = make_workload(
+        model, method, inputs, grad=grad, backward=backward, default_grad=torch.is_grad_enabled()
+    )
+    subject, recording = workload.copy(has_plugin=True), _C.Recording(stages, None)
+    with torch.random.fork_rng(devices=[]), subject.scope(), recording:
+        calls, seconds = _run(subject, workload, recording)
 
     steps = recording.steps()
     regions = regions_of(recording, calls)
     numbers: dict[int | None, int] = {step: region.number for step, region in regions.items()}
-    compiled = sum(steps[step].compiled_seconds for step in regions)
+    compiled = sum(_compiled_seconds(steps[step]) for step in regions)
+    recorded = sum(step.seconds + step.backward_seconds for step in steps)
+    is_trainable = bool(requiring_gradients((subject.parameters, workload.inputs)))
     left_out = _left_out(steps, calls)
     return Explanation(
         signature=signature(subject.schema),
-        inputs=[describe(one) for one in inputs],
+        inputs=[describe(one) for one in workload.inputs],
         seconds=seconds / calls,
         compiled_share=compiled / seconds,
-        left_out_share=(sum(step.seconds for step in steps) - compiled) / seconds,
-        records_gradients=torch.is_grad_enabled() and wants_gradients(subject.module, inputs),
+        left_out_share=(recorded - compiled) / seconds,
+        records_gradients=workload.gradients.are_computed or (workload.gradients.are_on and is_trainable),
+        gradients=workload.gradients,
         regions=list(regions.values()),
         left_out=left_out,
         guard_misses=[
-            GuardMiss(numbers.get(index), cause, count / calls)
+            GuardMiss(numbers.get(index), cause, count / calls, in_backward)
             for index, step in enumerate(steps)
-            for cause, count in step.misses.items()
+            for in_backward, misses in ((False, step.misses), (True, step.backward_misses))
+            for cause, count in misses.items()
         ],
         registered_rules=recording.registered_rules,
         built_in_rules=recording.built_in_rules,
-        advice=advise(subject.module, inputs, left_out, seconds / calls),
+        advice=advise(subject, workload.inputs, left_out, seconds / calls),
         listings=[Listing(numbers.get(one.step), one.stage, one.text) for one in recording.listings()],
         graph=_graph(recording.operators(), steps, numbers),
     )
 
 
-def _run(subject: ModelCopy, inputs: Sequence[Any], recording: _C.Recording) -> tuple[int, float]:
+def _run(subject: ModelCopy, workload: Workload, recording: _C.Recording) -> tuple[int, float]:
     """The number of warm calls, and the time that they took together."""
 
     def call() -> float:
-        arguments = copy_inputs(inputs)
+        arguments = copy_inputs(workload.inputs)
+        subject.zero_grad(arguments)
         start = time.perf_counter()
         try:
-            subject.call(*arguments)
+            subject.run(arguments)
         except Exception as error:
-            raise subject.input_error(inputs, error) from error
+            raise subject.input_error(workload.inputs, error) from error
         return time.perf_counter() - start
 
-    for _ in range(WARM_UP_CALLS):
+    for _ in range(workload.warm_up_calls):
         call()
         plugin.wait()
     recording.reset_counts()
@@ -108,17 +126,29 @@ def regions_of(recording: _C.Recording, calls: int) -> dict[int, Region]:
             dict(Counter(one.kind for one in members[index]).most_common()),
             step.calls / calls,
             step.seconds / calls,
+            step.backward_calls / calls,
+            step.backward_seconds / calls,
         )
         for number, (index, step) in enumerate(steps, start=1)
         if step.calls
     }
 
 
+def _compiled_seconds(step: _C.Step) -> float:
+    """The runs of a backward are timed together, so each counts as equally long."""
+    compiled_runs = step.backward_calls - sum(step.backward_misses.values())
+    return step.compiled_seconds + step.backward_seconds * compiled_runs / max(step.backward_calls, 1)
+
+
+def _reason(step: _C.Step) -> str:
+    return ENGINE if step.kind in DIFFERENTIATES else step.reason or NO_REASON
+
+
 def _left_out(steps: Sequence[_C.Step], calls: int) -> list[LeftOut]:
     groups = defaultdict(list)
     for step in steps:
         if step.calls and step.kind not in (REGION, GUARD):
-            groups[step.kind, step.reason or NO_REASON, step.source].append(step)
+            groups[step.kind, _reason(step), step.source].append(step)
     rows = [
         LeftOut(*key, sum(one.calls for one in group) / calls, sum(one.seconds for one in group) / calls)
         for key, group in groups.items()
@@ -136,7 +166,7 @@ def _graph(
         step = None if operator.step is None else steps[operator.step]
         if step and not step.calls:
             continue
-        reason = (step.reason or NO_REASON) if step and step.kind != REGION else None
+        reason = _reason(step) if step and step.kind != REGION else None
         operands = sorted(positions[one] for one in operator.operands if one in positions)
         positions[index] = len(nodes)
         nodes.append(GraphNode(operator.kind, operator.source, numbers.get(operator.step), reason, operands))

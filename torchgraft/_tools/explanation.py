@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.console import RenderableType
 from rich.table import Table
 
+from torchgraft._tools.gradients import Gradients
 from torchgraft._tools.graph_node import GraphNode
 from torchgraft._tools.report import Report, TableData, duration, line, pluralize, short_source, table
 
@@ -26,6 +27,9 @@ class Region:
     runs: float
     """Runs and seconds are averages for one call of the model."""
     seconds: float
+    backward_runs: float
+    """Those of its backward, which are not part of `runs` and `seconds`."""
+    backward_seconds: float
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class GuardMiss:
     cause: str
     runs: float
     """The average for one call of the model."""
+    in_backward: bool
 
 
 @dataclass(frozen=True)
@@ -76,9 +81,11 @@ class Explanation(Report):
     compiled_share: float
     """The fraction of `seconds` that is spent in compiled code."""
     left_out_share: float
-    """The fraction in operators outside the regions, and in fallbacks. The rest is call overhead."""
+    """The fraction in operators outside the regions, and in fallbacks. The rest is call overhead,
+    and what a host's backward does outside the regions."""
     records_gradients: bool
-    """If so, only autodiff's forward graphs are seen, and other operators count as call overhead."""
+    """Whether autograd records the calls."""
+    gradients: Gradients
     regions: list[Region]
     left_out: list[LeftOut]
     """The most costly first."""
@@ -112,22 +119,23 @@ class Explanation(Report):
 
     def _summary(self) -> str:
         rest = max(0, 1 - self.compiled_share - self.left_out_share)
-        others = (
-            "The rest runs in PyTorch, which records gradients. Not all of its operators are listed."
-            if self.records_gradients
-            else f"{self.left_out_share:.0%} runs in PyTorch's operators, and {rest:.0%} in Python and the "
-            "interpreter."
+        mode = f" {self.gradients}" if self.gradients.are_computed else ""
+        overhead = (
+            "Python, the interpreter and the rest of the backward"
+            if self.gradients.backward
+            else "Python and the interpreter"
         )
         return (
-            f"{self.compiled_share:.0%} of a {duration(self.seconds)} call runs compiled, in "
-            f"{pluralize(len(self.regions), 'region')}. {others}"
+            f"{self.compiled_share:.0%} of a {duration(self.seconds)} call{mode} runs compiled, in "
+            f"{pluralize(len(self.regions), 'region')}. "
+            f"{self.left_out_share:.0%} runs in PyTorch's operators, and {rest:.0%} in {overhead}."
         )
 
-    def _cost(self, one: Region | LeftOut) -> list[str]:
+    def _cost(self, runs: float, seconds: float) -> list[str]:
         return [
-            f"{one.runs:.3g}" if one.runs < 100 else f"{one.runs:,.0f}",
-            duration(one.seconds),
-            f"{one.seconds / self.seconds:.1%}",
+            f"{runs:.3g}" if runs < 100 else f"{runs:,.0f}",
+            duration(seconds),
+            f"{seconds / self.seconds:.1%}",
         ]
 
     def _tables(self) -> list[TableData]:
@@ -138,15 +146,32 @@ class Explanation(Report):
                 str(one.number),
                 _by_count(one.operators, MAX_NAMED_OPERATORS),
                 short_source(one.source),
-                *self._cost(one),
+                *self._cost(one.runs, one.seconds),
             ]
             for one in sorted(self.regions, key=lambda one: -one.seconds)
         ]
+        backwards = [
+            [str(one.number), short_source(one.source), *self._cost(one.backward_runs, one.backward_seconds)]
+            for one in sorted(self.regions, key=lambda one: -one.backward_seconds)
+            if one.backward_runs
+        ]
         left_out = [
-            [one.operator.removeprefix("aten::"), one.reason, short_source(one.source), *self._cost(one)]
+            [
+                one.operator.removeprefix("aten::"),
+                one.reason,
+                short_source(one.source),
+                *self._cost(one.runs, one.seconds),
+            ]
             for one in self.left_out
         ]
-        misses = [[str(one.region or "rule"), one.cause, f"{one.runs:.3g}"] for one in self.guard_misses]
+        misses = [
+            [
+                str(one.region or "rule"),
+                ("in the backward: " if one.in_backward else "") + one.cause,
+                f"{one.runs:.3g}",
+            ]
+            for one in self.guard_misses
+        ]
         rules = [
             [origin, _by_count(counts, len(counts))]
             for origin, counts in (("registered", self.registered_rules), ("built in", self.built_in_rules))
@@ -154,6 +179,7 @@ class Explanation(Report):
         ]
         tables = [
             ("Regions", [">region", "operators", "starts at", *costs], regions),
+            ("Backward", [">region", "starts at", *costs], backwards),
             ("Left out", ["operator", "reason", "source", *costs], left_out),
             ("Guard misses", [">region", "cause", ">runs"], misses),
             ("Rules that fired", ["origin", "rules"], rules),

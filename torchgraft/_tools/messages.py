@@ -36,7 +36,7 @@ def describe(value: object) -> str:
     return repr(value)
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """The message, without TorchScript's tracebacks and declarations."""
     message = re.split(r"(?m)^[\w.]*(?:Error|Exception): ", str(error))[-1]
     return message.partition("Declaration:")[0].strip().partition("\n")[0]

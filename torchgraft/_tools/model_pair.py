@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 from torchgraft._core import plugin
 from torchgraft._tools.compare import Comparer
 from torchgraft._tools.messages import cause_of
-from torchgraft._tools.model_copy import Model, ModelCopy, copy_inputs
+from torchgraft._tools.model_copy import ModelCopy, copy_inputs
+from torchgraft._tools.workload import Workload
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Outcome:
 
     inputs: tuple[Any, ...]
     output: object
+    gradients: dict[str, torch.Tensor | None]
     error: Exception | None
     rng_state: torch.Tensor
     seconds: float
@@ -27,29 +29,34 @@ class Outcome:
 
 def observe_call(model: ModelCopy, inputs: Sequence[Any], seed: int) -> Outcome:
     """Calls the model on a copy of the inputs, and leaves the caller's random numbers alone."""
-    arguments, output, error = copy_inputs(inputs), None, None
-    with torch.random.fork_rng(devices=[]), model.plugin_scope():
+    with torch.random.fork_rng(devices=[]), model.scope():
+        arguments, output, error = copy_inputs(inputs), None, None
+        leaves = model.zero_grad(arguments)
         torch.default_generator.manual_seed(seed)
         start = time.perf_counter()
         try:
-            output = model.call(*arguments)
+            output = model.run(arguments)
             if plugin.is_enabled():
                 plugin.wait()  # So that the next call runs compiled, even with background compilation.
         except Exception as raised:
             error = raised
         seconds = time.perf_counter() - start
-        return Outcome(arguments, output, error, torch.get_rng_state(), seconds)
+        gradients = {name: leaf.grad for name, leaf in leaves.items() if leaf.is_leaf}
+        return Outcome(arguments, output, gradients, error, torch.get_rng_state(), seconds)
 
 
 class ModelPair:
     """Both copies get the same calls in the same order, so a model with state stays comparable."""
 
-    def __init__(self, model: Model, method: str, comparer: Comparer) -> None:
-        self.stock = ModelCopy(model, method, has_plugin=False)
-        self.compiled = ModelCopy(model, method, has_plugin=True)
+    def __init__(self, workload: Workload, comparer: Comparer) -> None:
+        self.stock = workload.reference()
+        self.compiled = workload.copy(has_plugin=True)
         self.comparer = comparer
         self.calls = 0
         self.compiled_calls = 0
+        self.failed_calls = 0
+        self.gradients: set[str] = set()
+        self.writes_to_inputs = False
         self.seconds = {self.stock: 0.0, self.compiled: 0.0}
 
     def call(self, inputs: Sequence[Any]) -> str | None:
@@ -61,17 +68,31 @@ class ModelPair:
         got = observe_call(self.compiled, inputs, seed=self.calls)
         self.compiled_calls += plugin.stats()["compiled_calls"] - before
         self.calls += 1
+        self.failed_calls += want.error is not None
+        self.gradients |= {name for name, one in want.gradients.items() if one is not None}
+        self.writes_to_inputs |= Comparer(0, 0).difference("input", want.inputs, inputs) is not None
         self.seconds[self.stock] += want.seconds
         self.seconds[self.compiled] += got.seconds
         differ = self.comparer.difference
         return (
             differ("the error", *((one.error and cause_of(one.error)) or "none" for one in (got, want)))
             or differ("output", got.output, want.output)
+            or self._difference_of_gradients(got, want)
             or differ("after the call, input", got.inputs, want.inputs)
             or differ("after the call, attribute", self.compiled.state(), self.stock.state())
             or differ("the first tensor to share memory with tensor", _alias_groups(got), _alias_groups(want))
             or (None if torch.equal(got.rng_state, want.rng_state) else "other random numbers were drawn")
         )
+
+    def _difference_of_gradients(self, got: Outcome, want: Outcome) -> str | None:
+        for name, theirs in want.gradients.items():
+            ours = got.gradients.get(name)
+            if (ours is None) != (theirs is None):
+                kinds = ["None" if one is None else "a tensor" for one in (ours, theirs)]
+                return f"{name}.grad is {kinds[0]} with torchgraft, and {kinds[1]} without"
+            if difference := self.comparer.difference(f"{name}.grad", ours, theirs):
+                return difference
+        return None
 
 
 def _alias_groups(outcome: Outcome) -> list[int]:

@@ -12,6 +12,8 @@ MAX_THREADS = 4096
 ROUND_SECONDS = 0.01
 WARM_UP_CALLS = 4
 """One call profiles and one compiles. The executor's autodiff graphs and fallbacks need two more."""
+WARM_UP_CALLS_WITH_BACKWARD = 6
+"""A backward is compiled when it is first called, and may split its region."""
 
 
 @contextmanager

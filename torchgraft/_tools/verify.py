@@ -11,10 +11,11 @@ from torch.utils._pytree import tree_leaves
 from torchgraft import _C
 from torchgraft._tools.compare import Comparer
 from torchgraft._tools.explain import regions_of
-from torchgraft._tools.model_copy import Model, ModelCopy, copy_inputs
+from torchgraft._tools.gradients import Backward, Gradients
+from torchgraft._tools.model_copy import Model, copy_inputs
 from torchgraft._tools.model_pair import ModelPair, observe_call
 from torchgraft._tools.report import Report, line, pluralize
-from torchgraft._tools.timing import WARM_UP_CALLS
+from torchgraft._tools.workload import Workload, make_workload
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,29 @@ class Verification(Report):
     """The first region that differs, if one does."""
     registered_rules: list[str]
     """After a difference, the user's rules that had fired."""
+    gradients: Gradients
+    compared_gradients: list[str]
+    """The inputs and parameters that a backward has left a gradient in."""
+    failed_calls: int
+    """Calls that raise without the plugin. Only their errors and writes can be compared."""
+    backward_operators: list[str]
+    """After a difference, the operators of the regions that have a compiled backward."""
 
     def __bool__(self) -> bool:
         return self.ok
 
     def _renderables(self) -> Iterator[RenderableType]:
         if self.ok:
-            yield line(f"Same answers in {pluralize(self.calls, 'call')}.", "bold green")
+            mode = f", {self.gradients}" if self.gradients.are_on else ""
+            yield line(f"Same answers in {pluralize(self.calls, 'call')}{mode}.", "bold green")
+            if self.compared_gradients:
+                yield line(
+                    f"That includes the gradients of {pluralize(len(self.compared_gradients), 'tensor')}."
+                )
+            if self.failed_calls:
+                yield line(
+                    f"{self.failed_calls} of the calls raised the same error with and without the plugin."
+                )
             yield line(
                 f"Compiled regions ran {pluralize(self.compiled_calls, 'time')}. "
                 f"The largest rounding difference was {self.largest_error:.2g}."
@@ -67,6 +84,12 @@ class Verification(Report):
             yield line(f"To work around it, turn off some of its operators: TORCHGRAFT_EXCLUDE={names}")
         elif self.registered_rules:
             yield line(f"No region differs. Check the rules that fired: {', '.join(self.registered_rules)}.")
+        elif self.backward_operators:
+            names = ",".join(kind.removeprefix("aten::") for kind in self.backward_operators)
+            yield line(
+                "No region's forward differs, so a compiled backward may. To find it, turn off some of their "
+                f"operators: TORCHGRAFT_EXCLUDE={names}"
+            )
         else:
             yield line(
                 "No region differs by more than the tolerance. The model may amplify rounding, as argmax "
@@ -81,12 +104,14 @@ def verify(
     variations: int = 5,
     rtol: float | None = None,
     atol: float | None = None,
+    grad: bool | None = None,
+    backward: Backward | None = None,
 ) -> Verification:
-    """Compare two separately loaded copies of `model`, one with the plugin and one without, under `no_grad`.
+    """Compare two separately loaded copies of `model`, one with the plugin and one without.
 
     Both warm up on `inputs`, and then get variations of them, with the values shuffled and floats scaled.
-    After every call the outputs, inputs, attributes, errors and random streams must agree. `model` and
-    `inputs` are not changed.
+    After every call the outputs, gradients, inputs, attributes, errors and random streams must agree.
+    `model` and `inputs` are not changed.
 
     Args:
         model: A ScriptModule or a ScriptFunction.
@@ -95,6 +120,9 @@ def verify(
         variations: How many other inputs to try.
         rtol: The relative tolerance for floats. The default goes by dtype, and is 1e-4 for float32.
         atol: The absolute tolerance, 1e-6 for float32.
+        grad: Whether gradients are on. By default they are only if something differentiates.
+        backward: The gradients that a backward after each call computes: "inputs", "parameters" or "all".
+            It is "all" by default if an input requires gradients, and the script does not differentiate.
 
     Raises:
         ValueError: There is no such method, or it fails on `inputs` without the plugin.
@@ -102,54 +130,75 @@ def verify(
     if variations < 0:
         raise ValueError(f"the number of variations cannot be negative, but it is {variations}")
     comparer, difference = Comparer(rtol, atol), None
-    region: DifferingRegion | None = None
-    rules: list[str] = []
-    with torch.no_grad():
-        pair = ModelPair(model, method, comparer)
-        while not difference and pair.calls < WARM_UP_CALLS + variations:
-            difference = pair.call(_inputs_of_call(inputs, pair.calls))
-        if difference:
-            region, rules = _locate(
-                ModelCopy(model, method, has_plugin=True), inputs, pair.calls, Comparer(rtol, atol)
-            )
+    workload = make_workload(model, method, inputs, grad=grad, backward=backward)
+    pair = ModelPair(workload, comparer)
+    while not difference and pair.calls < workload.warm_up_calls + variations:
+        difference = pair.call(_inputs_of_call(workload, pair.calls))
+    region, rules, backward_operators = (
+        _locate(workload, pair.calls, Comparer(rtol, atol)) if difference else (None, [], [])
+    )
     return Verification(
-        not difference, pair.calls, pair.compiled_calls, comparer.largest_error, difference, region, rules
+        ok=not difference,
+        calls=pair.calls,
+        compiled_calls=pair.compiled_calls,
+        largest_error=comparer.largest_error,
+        difference=difference,
+        region=region,
+        registered_rules=rules,
+        gradients=workload.gradients,
+        compared_gradients=sorted(pair.gradients),
+        failed_calls=pair.failed_calls,
+        backward_operators=backward_operators,
     )
 
 
 def _locate(
-    model: ModelCopy, inputs: Sequence[Any], calls: int, comparer: Comparer
-) -> tuple[DifferingRegion | None, list[str]]:
-    """Replays the calls, with each region also running its original nodes."""
+    workload: Workload, calls: int, comparer: Comparer
+) -> tuple[DifferingRegion | None, list[str], list[str]]:
+    """Replays the calls, with each region also running its original nodes.
+
+    Gives the first region that differs, the rules that fired, and the operators of the regions' backwards.
+    """
     differences: list[tuple[int, str]] = []
 
     def compare(step: int, compiled: list[Any], original: list[Any]) -> None:
         if not differences and (difference := comparer.difference("its result", compiled, original)):
             differences.append((step, difference))
 
-    recording = _C.Recording(set(), compare)
+    model, recording = workload.copy(has_plugin=True), _C.Recording(set(), compare)
     with recording:
         for call in range(calls):
-            observe_call(model, _inputs_of_call(inputs, call), seed=call)
-    rules = list(recording.registered_rules)
+            observe_call(model, _inputs_of_call(workload, call), seed=call)
+    regions, rules = regions_of(recording, calls), list(recording.registered_rules)
+    backward = sorted({kind for one in regions.values() if one.backward_runs for kind in one.operators})
     if not differences:
-        return None, rules
+        return None, rules, backward
     step, difference = differences[0]
-    region = regions_of(recording, calls)[step]
-    return DifferingRegion(region.number, region.source, region.operators, difference), rules
+    region = regions[step]
+    return DifferingRegion(region.number, region.source, region.operators, difference), rules, backward
 
 
-def _inputs_of_call(inputs: Sequence[Any], call: int) -> Sequence[Any]:
-    if call < WARM_UP_CALLS:
-        return inputs
-    varied, generator = copy_inputs(inputs), torch.Generator().manual_seed(call)
+def _inputs_of_call(workload: Workload, call: int) -> Sequence[Any]:
+    if call < workload.warm_up_calls:
+        return workload.inputs
+    varied, generator = copy_inputs(workload.inputs), torch.Generator().manual_seed(call)
     for leaf in tree_leaves(varied):
         if isinstance(leaf, torch.Tensor) and _can_vary(leaf):
-            values = leaf.flatten()[torch.randperm(leaf.numel(), generator=generator)]
-            if leaf.is_floating_point():
-                values = values * (0.5 + torch.rand(leaf.numel(), generator=generator)).to(leaf.device)
-            leaf.copy_(values.view(leaf.shape))
+            leaf.detach().copy_(_varied(leaf.detach(), generator))
     return varied
+
+
+def _varied(tensor: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """Integers move only along the longest dimension, so that the pairs of an edge list stay together."""
+    if not tensor.is_floating_point() and tensor.dim() > 0:
+        dim = tensor.shape.index(max(tensor.shape))
+        return tensor.index_select(
+            dim, torch.randperm(tensor.size(dim), generator=generator).to(tensor.device)
+        )
+    values = tensor.flatten()[torch.randperm(tensor.numel(), generator=generator)]
+    if tensor.is_floating_point():
+        values = values * (0.5 + torch.rand(tensor.numel(), generator=generator)).to(tensor.device)
+    return values.view(tensor.shape)
 
 
 def _can_vary(tensor: torch.Tensor) -> bool:
