@@ -50,6 +50,29 @@ def test_regex_matches_whole_components(net):
     assert find(net, "proj") == []
 
 
+def test_text_that_is_a_call_is_a_pattern():
+    model = torch.jit.script(nn.Sequential(nn.Linear(2, 2), nn.CELU(0.5)).eval())
+    for form in model, torch.jit.freeze(model):
+        (match,) = find(form, "celu(x, a)")
+        assert ([node.name for node in match.nodes], match["a"].constant) == (["celu"], 0.5)
+        assert len(find(form, "{celu|elu}(linear(x, w, b), _)")) == 1
+        assert find(form, "relu(x)") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("relu(x,", "column 8"), ("no_such_operator(x)", "no_such_operator")]
+)
+def test_text_that_is_neither_a_pattern_nor_a_path_is_refused(net, text, cause):
+    with pytest.raises(ValueError, match=f"(?s)As a pattern: .*{cause}.*As a module path: "):
+        find(net, text)
+
+
+def test_a_path_with_a_group_stays_a_path(net):
+    assert paths(find(net, "fc(1)")) == ["fc1"]
+    assert paths(find(net, "fc(1|10)")) == ["fc1", "fc10"]
+    assert find(net, "fc(3|7)") == find(net, "fc(3)?") == []
+
+
 def test_find_node(net):
     nodes = torchgraft.find_node(net, lambda node: node.kind() == "aten::linear" and "fc" in node.path)
     assert [(node.name, node.path) for node in nodes] == [("linear", "fc1"), ("linear", "fc10")]

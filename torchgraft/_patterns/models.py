@@ -1,5 +1,6 @@
 """Finding and rewriting in models. None of these functions changes its model."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar, cast
 
@@ -21,13 +22,42 @@ def find(model: object, pattern: object) -> list[Match]:
             searched, or every method if there is none.
         pattern: A function, a `Pattern` or a pattern object. A str is a regular expression for the end of
             a module's path, in whole components, and gives one match for each call of such a module.
+            Text such as "relu(x)" that selects no module is read as a pattern.
 
     Raises:
         ValueError: The pattern is malformed, or asks for module paths that the model has lost.
     """
-    if isinstance(pattern, str):
-        return [match for graph in _graphs(model) for match in graph.find_modules(pattern)]
-    handle, _ = to_pattern(pattern)
+    if not isinstance(pattern, str):
+        return _find_pattern(model, to_pattern(pattern)[0])
+    if not looks_like_a_call(pattern):
+        return find_modules(model, pattern)
+    as_path = "it selects no module"
+    try:
+        # A group of a regular expression, as in "fc(1|7)", has no use without one of these signs.
+        if (matches := find_modules(model, pattern)) or re.search(
+            r"\([^()=,]*[|?\\][^()=,]*\)|\)[?*+]", pattern
+        ):
+            return matches
+    except ValueError as error:
+        as_path = str(error)
+    try:
+        handle, _ = to_pattern(pattern)
+    except ValueError as error:
+        raise ValueError(f"As a pattern: {error}\nAs a module path: {as_path}") from error
+    return _find_pattern(model, handle)
+
+
+def looks_like_a_call(text: str) -> bool:
+    """Whether the text may be a pattern. It may be a regular expression with a group as well."""
+    return re.search(r"[\w}!]\(", text) is not None
+
+
+def find_modules(model: object, regex: str) -> list[Match]:
+    """One match for each call of a module whose path ends so."""
+    return [match for graph in _graphs(model) for match in graph.find_modules(regex)]
+
+
+def _find_pattern(model: object, handle: _C.Pattern) -> list[Match]:
     return [match for graph in _graphs(model) for match in graph.find(handle)]
 
 
