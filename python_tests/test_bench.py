@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
 
 import torchgraft
 from python_tests.tools import Ranker, scripted
+from torchgraft._tools.bench import pay_back_calls
 
 
 def test_both_forms_are_timed_and_checked(command):
@@ -24,7 +27,8 @@ def test_only_one_side_has_the_plugin_even_if_it_is_on(plugin):
     model = torch.jit.freeze(scripted(Ranker()))
     (comparison,) = torchgraft.bench(model, torch.randn(1, 64), seconds=0).comparisons
     stats = torchgraft.stats()
-    assert (stats["regions"], stats["fallback_calls"]) == (2, 0)
+    # Two in the copy that is timed, and two in the one whose memory is measured.
+    assert (stats["regions"], stats["fallback_calls"]) == (4, 0)
     assert stats["compiled_calls"] >= 2 * comparison.torchgraft.calls
     assert torchgraft.is_enabled()
 
@@ -40,6 +44,45 @@ def test_progress_is_reported_for_each_form():
         assert fractions == sorted(fractions)
         assert (fractions[0], fractions[-1]) == (0, 1)
     assert not torchgraft.is_enabled()
+
+
+def test_peak_memory_counts_weights_and_values_but_not_what_is_fused_away():
+    class Chain(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("table", torch.randn(4, 2**18))
+
+        def forward(self, x):
+            return (x.flip(0) * self.table).flip(1).sum()
+
+    table, x = 4 * 2**20, torch.randn(2**18)
+    report = torchgraft.bench(scripted(Chain()), x, seconds=0)
+    for one in report.comparisons:
+        assert one.is_compiled
+        assert table < one.torchgraft.peak_bytes < 2 * table < 3 * table < one.stock.peak_bytes < 4 * table
+    assert " MB " in str(report)
+
+
+def test_under_the_callers_profiler_memory_is_left_out():
+    with torch.profiler.profile() as profile:
+        report = torchgraft.bench(torch.jit.freeze(scripted(Ranker())), torch.randn(1, 64), seconds=0)
+    assert (report.comparisons[0].stock.peak_bytes, report.comparisons[0].is_compiled) == (None, True)
+    assert profile.profiler.kineto_results.events()
+
+
+@pytest.mark.parametrize(
+    ("extra", "saved", "calls"), [(1, 0.25, 8), (1, 0.3, 8), (-1, 0.5, 4), (1, 0, None), (1, -1, None)]
+)
+def test_when_compiling_has_paid_for_itself(extra, saved, calls):
+    assert pay_back_calls(4, extra, saved) == calls
+
+
+def test_the_pay_back_is_printed():
+    report = torchgraft.bench(torch.jit.freeze(scripted(Ranker())), torch.randn(1, 64), seconds=0)
+    for calls, text in (1234, "pays for itself after 1,234 calls"), (None, "never pays for itself"):
+        assert text in str(
+            replace(report, comparisons=[replace(report.comparisons[0], pay_back_calls=calls)])
+        )
 
 
 def test_a_wrong_answer_fails_the_command(command, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 import inspect
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -86,19 +87,28 @@ def test_later_functions_are_not_instrumented(plugin):
 
 
 def test_each_operator_left_out_has_its_own_reason_and_the_costliest_is_first():
-    def mixed(x, half):
+    def mixed(x, waves):
         x[4:].mul_(x[:4])
         y = torch.tanh(x) * float(x.sum()) + torch.linalg.vector_norm(x, 1.7)
-        return y, half.exp()
+        return y, waves.exp()
 
-    report = explained(script(mixed), torch.randn(8), torch.randn(8).half())
+    report = explained(script(mixed), torch.randn(8), torch.randn(8).cfloat())
     reasons = {one.operator: one.reason for one in report.left_out}
     assert "reads the tensor that it writes" in reasons["aten::mul_"]
     assert "reads a number" in reasons["aten::Float"]
     assert "general norm" in reasons["aten::linalg_vector_norm"]
-    assert "Half" in reasons["aten::exp"]
+    assert "ComplexFloat" in reasons["aten::exp"]
     costs = [one.seconds for one in report.left_out]
     assert costs == sorted(costs, reverse=True)
+
+
+@pytest.mark.parametrize(("share", "is_shown"), [(0.0004, False), (0.0006, True)])
+def test_a_row_of_no_share_is_only_in_the_json(share, is_shown):
+    report = explained(scripted(Ranker()), torch.randn(4, 64))
+    report = replace(report, left_out=[replace(report.left_out[0], seconds=share * report.seconds)])
+    assert ("Left out" in str(report), "<h2>Left out" in report.to_html()) == (is_shown, is_shown)
+    assert " 0.0%" not in str(report)
+    assert '"operator": "aten::movedim"' in report.to_json()
 
 
 def test_a_region_in_a_loop_runs_once_for_each_turn():
@@ -134,10 +144,10 @@ class Fickle(nn.Module):
 
 
 def test_a_guard_miss_has_its_cause():
-    report = explained(scripted(Fickle(torch.ones(4).half())))
+    report = explained(scripted(Fickle(torch.ones(4).cfloat())))
     (miss,) = report.guard_misses
     assert (miss.region, miss.runs) == (1, 1)
-    assert "Half" in miss.cause
+    assert "ComplexFloat" in miss.cause
     assert report.compiled_share == 0
     assert miss.cause in str(report)
 

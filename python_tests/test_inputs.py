@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from torchgraft._cli.inputs import make_inputs
+from torchgraft._cli.inputs import make_calls, make_inputs
 
 
 def made(parameters, *texts, seed=0):
@@ -53,6 +53,62 @@ def test_other_types_and_defaults():
     values = made(parameters, "-3", "2", "True", "x.pt", "none", "[1, 2]", "1,0.5")
     assert repr(values) == "[-3, 2.0, True, 'x.pt', None, [1, 2], (1, 0.5), 7]"
     assert [one.shape for one in made("Tensor[] xs", "1,2+3")[0]] == [(1, 2), (3,)]
+
+
+def test_inputs_by_name():
+    parameters = "int a, str b, int c=3, int d=4"
+    assert made(parameters, "d=9", "1", "k=v") == [1, "k=v", 3, 9]
+    assert made(parameters, "b=c=1", "a=2") == [2, "c=1", 3, 4]
+    np.save("y=1.npy", np.ones(2))
+    np.save("1.npy", np.zeros(3))
+    assert [len(one) for one in made("Tensor x, Tensor y", "y=1.npy", "y=./1.npy")] == [2, 3]
+
+
+def test_the_entries_of_a_dict():
+    np.save("cell.npy", np.eye(3))
+    data, sizes = made(
+        "Dict(str, Tensor) data, Dict(int, float)? sizes", "data.pos=5x3", "sizes.7=0.5", "data.a.b=cell.npy"
+    )
+    assert {key: list(one.shape) for key, one in data.items()} == {"pos": [5, 3], "a.b": [3, 3]}
+    assert sizes == {7: 0.5}
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (["x=2", "x=3"], "x is given twice"),
+        (["mask=2"], "there is no parameter 'mask'"),
+        (["x.pos=2"], "x is no dict"),
+        (["2", "3"], "each entry as NAME.KEY=VALUE"),
+        (["9..2x3"], "the range 9..2 is empty"),
+        (["2..9/0x3"], "a step is not 0"),
+    ],
+)
+def test_wrong_names_and_ranges_are_refused(texts, message):
+    with pytest.raises(ValueError, match=message):
+        made("Tensor x, Dict(str, Tensor) data", *texts)
+
+
+def test_ranges_of_sizes():
+    schema = torch._C.parse_schema(
+        "forward(Any self, Tensor ids, Tensor mask, Tensor image, int at) -> Tensor"
+    )
+    calls = make_calls(["1x8..64:5..9", "8..64:bool", "32..130/32x2", "at=0..3"], schema, seed=0)
+    lengths = [ids.size(1) for ids, *_ in calls]
+    assert (lengths[:2], len(calls)) == ([64, 8], 8)
+    assert len(set(lengths)) > 3
+    assert [len(call[1]) for call in calls] == lengths
+    assert all(5 <= ids.min() <= ids.max() <= 9 for ids, *_ in calls)
+    assert {32, 128} <= {len(call[2]) for call in calls} <= {32, 64, 96, 128}
+    assert [call[3] for call in calls[:2]] == [3, 0]
+    assert len(make_calls(["1x8:5..9", "8", "2", "0"], schema, seed=0)) == 1
+
+
+def test_a_file_that_is_given_by_name_is_never_the_output(command):
+    np.save("x.npy", np.ones((1, 64), np.float32))
+    before = Path("x.npy").read_bytes()
+    assert "x.npy" in command("explain model.pt --input x=x.npy --html x.npy").refusal()
+    assert Path("x.npy").read_bytes() == before
 
 
 def test_files():

@@ -75,6 +75,23 @@ def test_bench_gives_each_call_the_inputs_as_they_were():
     assert (comparison.is_compiled, comparison.difference) == (True, None)
 
 
+class Resettable(Stream):
+    def forward(self, x):
+        return (x * self.weight.sum()).tanh() + self.tail.sum()
+
+    @torch.jit.export
+    def reset(self, tail):
+        self.tail = tail
+
+
+def test_no_method_is_lost_by_advice_or_by_the_frozen_copy():
+    model, x = scripted(Resettable()), torch.randn(8)
+    assert not any("freez" in one.lower() for one in torchgraft.explain(model, x).advice)
+    report = torchgraft.bench(model, x, seconds=0)
+    assert [one.is_compiled for one in report.comparisons] == [True, True]
+    assert "preserved_attrs=['reset']" in report.notes[0]
+
+
 def test_calls_that_raise_on_both_sides_are_counted():
     class Full(Stream):
         def forward(self, x):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -16,13 +15,12 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 import torchgraft
 from torchgraft._cli.demo import run_demo
-from torchgraft._cli.input_files import path_of
-from torchgraft._cli.inputs import make_inputs, require_gradients
-from torchgraft._cli.model_file import load_model
+from torchgraft._cli.inputs import make_calls, paths_of, require_gradients
+from torchgraft._cli.model_file import load_model, optimized_for_inference
 from torchgraft._cli.output_files import check_output, report_stream, writing
 from torchgraft._core import jit
 from torchgraft._core.errors import message_of
-from torchgraft._patterns.models import rewrite_module
+from torchgraft._patterns.models import find_modules, looks_like_a_call, rewrite_module
 from torchgraft._tools.gradients import requiring_gradients
 from torchgraft._tools.messages import schema_of
 from torchgraft._tools.report import Report, pluralize, printable
@@ -44,13 +42,13 @@ def info(args: Namespace) -> int:
 
 
 def bench(args: Namespace) -> int:
-    model, inputs = _model_and_inputs(args)
+    model, inputs, options = _model_and_inputs(args)
     with redirect_stdout(sys.stderr), _progress() as progress:
         task = progress.add_task("", total=1)
         result = torchgraft.bench(
             model,
             *inputs,
-            **_call_options(args),
+            **options,
             threads=args.threads,
             seconds=args.seconds,
             progress=lambda form, done: progress.update(task, description=form, completed=done, refresh=True),
@@ -61,14 +59,14 @@ def bench(args: Namespace) -> int:
 
 def explain(args: Namespace) -> int:
     if args.html:
-        check_output(args.html, [*_files_read(args), *filter(None, map(path_of, args.input))])
-    model, inputs = _model_and_inputs(args)
+        check_output(args.html, [*_files_read(args), *paths_of(args.input)])
+    model, inputs, options = _model_and_inputs(args)
     with (
         _status("compiling and timing"),
         using_threads(args.threads),
         torch.set_grad_enabled(bool(requiring_gradients(inputs))),
     ):
-        result = torchgraft.explain(model, *inputs, **_call_options(args), show=args.show)
+        result = torchgraft.explain(model, *inputs, **options, show=args.show)
     with redirect_stdout(report_stream(args.html)):
         _show(result, args)
     if args.html:
@@ -80,10 +78,10 @@ def explain(args: Namespace) -> int:
 
 
 def verify(args: Namespace) -> int:
-    model, inputs = _model_and_inputs(args)
+    model, inputs, options = _model_and_inputs(args)
     with _status("comparing"), using_threads(args.threads):
         result = torchgraft.verify(
-            model, *inputs, **_call_options(args), variations=args.variations, rtol=args.rtol, atol=args.atol
+            model, *inputs, **options, variations=args.variations, rtol=args.rtol, atol=args.atol
         )
     _show(result, args)
     return SAME if result else DIFFERENT
@@ -93,12 +91,13 @@ def find(args: Namespace) -> int:
     model, _ = _load(args)
     if args.method:
         schema_of(model, args.method)
-    is_path = args.path or not re.search(r"[\w}!]\(", args.pattern)
+    is_path = args.path or not looks_like_a_call(args.pattern)
     try:
         pattern = args.pattern if is_path else torchgraft.pattern.parse(args.pattern)
     except ValueError as error:
         raise ValueError(f"{error}. If this is a regular expression for a module path, add --path") from error
-    matches = torchgraft.find(model._c._get_method(args.method) if args.method else model, pattern)
+    searched = model._c._get_method(args.method) if args.method else model
+    matches = find_modules(searched, args.pattern) if is_path else torchgraft.find(searched, pattern)
     if args.json:
         print(json.dumps({"matches": [_as_json(match) for match in matches]}, indent=2))
     else:
@@ -150,16 +149,17 @@ def _load(args: Namespace) -> tuple[torch.jit.ScriptModule, dict[str, bytes]]:
     return load_model(args.model)
 
 
-def _model_and_inputs(args: Namespace) -> tuple[torch.jit.ScriptModule, list[Any]]:
+def _model_and_inputs(args: Namespace) -> tuple[torch.jit.ScriptModule, list[Any], dict[str, Any]]:
+    """The model, the arguments of the first call, and the options that all tools take."""
     model, _ = _load(args)
     schema = schema_of(model, args.method)
-    inputs = make_inputs(args.input, schema, args.seed)
-    require_gradients(args.requires_grad, inputs, schema)
-    return model, inputs
-
-
-def _call_options(args: Namespace) -> dict[str, Any]:
-    return {"method": args.method, "grad": args.grad, "backward": args.backward}
+    calls = make_calls(args.input, schema, args.seed)
+    for inputs in calls:
+        require_gradients(args.requires_grad, inputs, schema)
+    if args.optimize_for_inference:
+        model = optimized_for_inference(model, args.method)
+    options = {"method": args.method, "grad": args.grad, "backward": args.backward}
+    return model, calls[0], options | {"more_inputs": [tuple(one) for one in calls[1:]]}
 
 
 def _show(report: Report, args: Namespace) -> None:

@@ -1,9 +1,11 @@
 """Loads a TorchScript file, or says why it cannot."""
 
 import io
+import zipfile
 from pathlib import Path
 
 import torch
+from torch.jit._freeze import optimize_for_inference
 
 from torchgraft._cli.archives import checked_names, starts_as_archive
 from torchgraft._core import jit
@@ -13,8 +15,11 @@ REMEDY = "Build the model in Python, and save it with torch.jit.script(model).sa
 LOAD_HINTS = (
     "A custom operator or class needs --library, and an unknown aten operator a newer PyTorch than "
     f"{torch.__version__}.\n"
-    "  Otherwise the file may be damaged, or be from torch.jit.optimize_for_inference: "
-    "save it after torch.jit.freeze alone"
+    "  Otherwise the file may be damaged"
+)
+LOST_WEIGHTS_HINT = (
+    "PyTorch saves no convolution weights after torch.jit.optimize_for_inference: save it after "
+    "torch.jit.freeze alone, and give --optimize-for-inference"
 )
 
 
@@ -33,7 +38,22 @@ def load_model(path: Path) -> tuple[torch.jit.ScriptModule, dict[str, bytes]]:
     try:
         return jit.load(archive, map_location="cpu", _extra_files=extra_files), extra_files
     except Exception as error:  # The exception's type depends on which part of the file is at fault.
-        raise ValueError(f"{path} cannot be loaded: {cause_of(error)}\n  {LOAD_HINTS}") from error
+        hint = LOST_WEIGHTS_HINT if _has_lost_weights(archive) else LOAD_HINTS
+        raise ValueError(f"{path} cannot be loaded: {cause_of(error)}\n  {hint}") from error
+
+
+def optimized_for_inference(model: torch.jit.ScriptModule, method: str) -> torch.jit.ScriptModule:
+    """What a host gets that optimizes the model after loading it."""
+    try:
+        return optimize_for_inference(model, other_methods=[] if method == "forward" else [method])
+    except RuntimeError as error:
+        raise ValueError(f"--optimize-for-inference fails on this model: {cause_of(error)}") from error
+
+
+def _has_lost_weights(archive: io.BytesIO) -> bool:
+    with zipfile.ZipFile(archive) as members:
+        code = (members.read(name) for name in members.namelist() if name.endswith(".py"))
+        return any(b"ConstantMKLDNNTensor" in text for text in code)
 
 
 def _read(path: Path) -> io.BytesIO:

@@ -15,7 +15,10 @@ INPUT_HELP = """inputs, one --input for each parameter of the method:
   1x64:float64            with a dtype
   1x16:int64:0..999       with a range, both ends included
   3  0.5  true  none      for a parameter that is no tensor
-  x.npy  x.pt  batch.npz  real tensors; batch.npz:ids picks one by name"""
+  x.npy  x.pt  batch.npz  real tensors; batch.npz:ids picks one by name
+  mask=1x16:bool          for the parameter of that name
+  data.pos=27x3           one entry of a dict
+  1x8..64  1x32..256/32   a range of sizes, with a step; equal ranges get equal sizes"""
 
 
 def build_parser() -> ArgumentParser:
@@ -52,6 +55,11 @@ def build_parser() -> ArgumentParser:
     call.add_argument("--method", default="forward", help="the method to call (default: forward)")
     call.add_argument("--threads", type=int, metavar="N", help="intra-op threads (default: PyTorch's)")
     call.add_argument("--seed", type=int, default=0, help="of the random inputs (default: 0)")
+    call.add_argument(
+        "--optimize-for-inference",
+        action="store_true",
+        help="apply torch.jit.optimize_for_inference after loading",
+    )
     call.add_argument(
         "--grad",
         action=BooleanOptionalAction,

@@ -3,21 +3,24 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
+from rich import filesize
 from rich.console import RenderableType
 
-from torchgraft._core import jit
-from torchgraft._core.jit import reloaded
-from torchgraft._tools.compare import Comparer
-from torchgraft._tools.gradients import Backward, Gradients, requiring_gradients
+from torchgraft._tools.arguments import Arguments
+from torchgraft._tools.freezing import frozen_form
+from torchgraft._tools.gradients import Backward, Gradients
+from torchgraft._tools.memory import peak_bytes
 from torchgraft._tools.messages import cause_of
 from torchgraft._tools.model_copy import Model, ModelCopy, copy_inputs
-from torchgraft._tools.model_pair import ModelPair, observe_call
+from torchgraft._tools.model_pair import ModelPair
+from torchgraft._tools.outcome import observe_call
 from torchgraft._tools.report import Report, duration, line, pluralize, table
 from torchgraft._tools.timing import using_threads
 from torchgraft._tools.workload import Workload, make_workload
@@ -34,8 +37,10 @@ class Latency:
     median_seconds: float
     p99_seconds: float
     warm_up_seconds: float
-    """Of the first four calls together, or six with a backward. It includes all compilation."""
+    """Of the first four calls, or six with a backward, and of `more_inputs`. It includes compiling."""
     calls: int
+    peak_bytes: int | None
+    """Of all tensors in a warm call, with the weights. None while the caller runs PyTorch's profiler."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Comparison:
     """Whether any compiled code ran."""
     difference: str | None
     """The first difference between the two during the warm-up."""
+    pay_back_calls: int | None
+    """After how many calls compiling has paid for itself. None if it never does."""
 
 
 @dataclass(frozen=True)
@@ -74,19 +81,31 @@ class Benchmark(Report):
                 [one.form, "stock", *_cells(one.stock), "", ""],
                 ["", "torchgraft", *_cells(one.torchgraft), *verdict],
             ]
-        yield table(["model", "", ">median", ">p99", ">warm-up", ">speed-up", "output"], rows)
+        yield table(["model", "", ">median", ">p99", ">memory", ">warm-up", ">speed-up", "output"], rows)
         setting = f"{pluralize(self.threads, 'thread')}, {self.gradients}"
         yield line(f"\n{setting}. In brackets: the 10th to 90th percentile of the rounds.", "dim")
         for one in self.comparisons:
             if one.difference:
                 yield line(f"{one.form.capitalize()}, {one.difference}. Run `torchgraft verify`.", "bold red")
-            if not one.is_compiled:
+            if one.pay_back_calls:
+                yield line(
+                    f"{one.form.capitalize()}, compiling pays for itself after {one.pay_back_calls:,} calls."
+                )
+            elif one.is_compiled:
+                yield line(f"{one.form.capitalize()}, compiling never pays for itself.")
+            else:
                 yield line(f"{one.form.capitalize()}, no compiled code ran: `torchgraft explain` says why.")
         yield from map(line, self.notes)
 
 
 def _cells(latency: Latency) -> list[str]:
-    return [duration(one) for one in (latency.median_seconds, latency.p99_seconds, latency.warm_up_seconds)]
+    memory = "" if latency.peak_bytes is None else filesize.decimal(latency.peak_bytes)
+    return [
+        duration(latency.median_seconds),
+        duration(latency.p99_seconds),
+        memory,
+        duration(latency.warm_up_seconds),
+    ]
 
 
 def bench(
@@ -96,13 +115,15 @@ def bench(
     threads: int | None = None,
     seconds: float = 2.0,
     progress: Callable[[str, float], object] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    more_inputs: Iterable[Arguments] = (),
     grad: bool | None = None,
     backward: Backward | None = None,
 ) -> Benchmark:
     """Time separately loaded copies of `model` with the plugin and without it, as it is and frozen.
 
     The two take turns in short rounds, so that drift in the machine hits both alike. A call's time includes
-    its backward. `model` and `inputs` are not changed.
+    its backward. Memory is measured apart, with PyTorch's profiler. `model` and `inputs` are not changed.
 
     Args:
         model: A ScriptModule or a ScriptFunction.
@@ -111,6 +132,8 @@ def bench(
         threads: PyTorch's intra-op threads during the run. By default they stay as they are.
         seconds: How long to measure each form, after its warm-up. At least five rounds are run.
         progress: Called with the form that is being measured, and the fraction of it that is done.
+        kwargs: As for `verify`.
+        more_inputs: As for `verify`.
         grad: As for `verify`.
         backward: As for `verify`.
 
@@ -126,9 +149,11 @@ def bench(
         return _compare(form, workload, seconds, partial(report, form))
 
     with using_threads(threads):
-        workload = make_workload(model, method, inputs, grad=grad, backward=backward)
+        workload = make_workload(
+            model, method, inputs, kwargs=kwargs, more_inputs=more_inputs, grad=grad, backward=backward
+        )
         comparisons = [measure("as loaded", workload)]
-        frozen, notes = _frozen(workload)
+        frozen, notes = frozen_form(workload)
         if frozen:
             try:
                 comparisons.append(measure("frozen", frozen))
@@ -137,73 +162,75 @@ def bench(
         return Benchmark(torch.get_num_threads(), comparisons, notes, workload.gradients)
 
 
-def _frozen(workload: Workload) -> tuple[Workload | None, list[str]]:
-    """The same calls on a frozen model, if there can be one, and how that differs from the one given."""
-    model, backward, notes = workload.model, workload.gradients.backward, []
-    if not hasattr(model, "training"):  # Freezing removes it.
-        return None, []
-    if backward == "parameters" or (backward and not requiring_gradients(workload.inputs)):
-        return None, ["No frozen copy is timed, since it has no parameters to differentiate."]
-    if model.training:
-        notes.append("The model was saved in training mode. The frozen copy is in evaluation mode.")
-    with workload.gradients.mode():
-        module = reloaded(model).eval()
-        if backward == "all" and requiring_gradients(list(module.parameters())):
-            notes.append(
-                "The frozen copy has no parameters, so its backward computes only the inputs' gradients."
-            )
-        try:
-            return replace(workload, model=jit.freeze(module, preserved_attrs=[workload.method])), notes
-        except RuntimeError as error:
-            return None, [f"The model cannot be frozen: {cause_of(error)}"]
-
-
 def _compare(form: str, workload: Workload, seconds: float, report: Callable[[float], object]) -> Comparison:
-    pair, inputs, warm_up_calls = ModelPair(workload, Comparer()), workload.inputs, workload.warm_up_calls
-    differences = [pair.call(inputs) for _ in range(warm_up_calls)]
+    pair, warm_up_calls = ModelPair(workload), workload.warm_up()
+    difference = next(filter(None, [pair.call(inputs) for inputs in warm_up_calls]), None)
     stock, warm_up = pair.stock, dict(pair.seconds)
     if not stock.is_optimized:
         stock = workload.copy(has_plugin=False)
-        warm_up[stock] = sum(observe_call(stock, inputs, call).seconds for call in range(warm_up_calls))
+        warm_up[stock] = sum(observe_call(stock, inputs, seed=0).seconds for inputs in warm_up_calls)
     times: dict[ModelCopy, list[float]] = {stock: [], pair.compiled: []}
     speedups: list[float] = []
+    savings: list[float] = []
     start = time.perf_counter()
     while len(speedups) < MIN_ROUNDS or time.perf_counter() - start < seconds:
-        order = list(times)[:: 1 if len(speedups) % 2 else -1]
-        latest = {model: _time_round(model, inputs, pair.writes_to_inputs) for model in order}
-        for model, calls in latest.items():
-            times[model] += calls
-        speedups.append(statistics.median(latest[stock]) / statistics.median(latest[pair.compiled]))
+        typical = {}
+        for model in list(times)[:: 1 if len(speedups) % 2 else -1]:
+            by_request = _time_round(model, workload.requests, pair.writes_to_inputs)
+            times[model] += chain(*by_request)
+            typical[model] = statistics.mean(map(statistics.median, by_request))
+        speedups.append(typical[stock] / typical[pair.compiled])
+        savings.append(typical[stock] - typical[pair.compiled])
         report(
             min(len(speedups) / MIN_ROUNDS, (time.perf_counter() - start) / max(seconds, ROUND_SECONDS), 1)
         )
     theirs, ours = (
-        Latency(statistics.median(calls), _percentile(calls, 99), warm_up[model], len(calls))
+        Latency(
+            statistics.median(calls),
+            _percentile(calls, 99),
+            warm_up[model],
+            len(calls),
+            peak_bytes(workload, has_plugin=model is not stock),
+        )
         for model, calls in times.items()
     )
     spread = _percentile(speedups, 10), _percentile(speedups, 90)
-    difference = next(filter(None, differences), None)
+    is_compiled = pair.compiled_calls > 0
+    saving = statistics.median(savings) if is_compiled else 0
+    pays_back = pay_back_calls(len(warm_up_calls), ours.warm_up_seconds - theirs.warm_up_seconds, saving)
     return Comparison(
-        form, theirs, ours, statistics.median(speedups), spread, pair.compiled_calls > 0, difference
+        form, theirs, ours, statistics.median(speedups), spread, is_compiled, difference, pays_back
     )
 
 
-def _time_round(model: ModelCopy, inputs: Sequence[Any], writes_to_inputs: bool) -> list[float]:
-    """The seconds of each call but the first, which only brings the weights back into the cache."""
-    with model.scope():
-        arguments, times = copy_inputs(inputs), list[float]()
-        end = time.perf_counter() + ROUND_SECONDS
+def pay_back_calls(warm_up_calls: int, extra_seconds: float, saved_seconds: float) -> int | None:
+    """When a saving in each warm call has made up for the extra time of the warm-up. None if never."""
+    return warm_up_calls + math.ceil(max(extra_seconds, 0) / saved_seconds) if saved_seconds > 0 else None
+
+
+def _time_round(
+    model: ModelCopy, requests: Sequence[Sequence[Any]], writes_to_inputs: bool
+) -> list[list[float]]:
+    """For each request, the seconds of its calls. An untimed call first brings the weights into the cache."""
+
+    def call(position: int) -> float:
+        arguments = copy_inputs(requests[position]) if writes_to_inputs else copies[position]
+        model.zero_grad(arguments)
+        start = time.perf_counter()
         try:
-            while len(times) < 2 or time.perf_counter() < end:
-                if writes_to_inputs:
-                    arguments = copy_inputs(inputs)
-                model.zero_grad(arguments)
-                start = time.perf_counter()
-                model.run(arguments)
-                times.append(time.perf_counter() - start)
+            model.run(arguments)
         except Exception as error:
-            raise model.input_error(inputs, error) from error
-    return times[1:]
+            raise model.input_error(requests[position], error) from error
+        return time.perf_counter() - start
+
+    with model.scope():
+        copies, times = [copy_inputs(one) for one in requests], [list[float]() for _ in requests]
+        end = time.perf_counter() + ROUND_SECONDS
+        call(-1)
+        while not times[0] or time.perf_counter() < end:
+            for position, calls in enumerate(times):
+                calls.append(call(position))
+    return times
 
 
 def _percentile(values: Sequence[float], percent: int) -> float:

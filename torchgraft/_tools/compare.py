@@ -1,7 +1,9 @@
 """Compares two results, within a tolerance for rounding."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 
 import torch
 from torch import Tensor
@@ -20,6 +22,10 @@ class Comparer:
 
     rtol: float | None = None
     atol: float | None = None
+    own_error: Callable[[str, Tensor], tuple[Tensor, Tensor]] | None = None
+    """Is asked about a tensor with values beyond the tolerance. See `OwnError`."""
+    by_own_error: int = 0
+    """How many tensors have passed only by that measure."""
     largest_error: float = 0.0
     """The largest finite difference between two floats so far."""
 
@@ -43,6 +49,8 @@ class Comparer:
             return next(filter(None, parts), None)
         if type(got) is not type(want):
             return _differs(f"the type of {name}", type(got).__name__, type(want).__name__)
+        if _is_script_object(want):
+            return self.difference(name, vars(got), vars(want))
         if isinstance(want, float):  # It may have been read from a float32 tensor.
             ours, theirs = torch.tensor([got, want], dtype=torch.float64)
             return self._of_values(name, ours, theirs, torch.float32)
@@ -56,7 +64,7 @@ class Comparer:
         for aspect in want_metadata:
             if got_metadata[aspect] != want_metadata[aspect]:
                 return _differs(f"the {aspect} of {name}", got_metadata[aspect], want_metadata[aspect])
-        got, want = _as_dense(got.detach()), _as_dense(want.detach())
+        got, want = as_dense(got.detach()), as_dense(want.detach())
         return self._of_values(name, got, want, want.dtype)
 
     def _of_values(self, name: str, got: Tensor, want: Tensor, precision: torch.dtype) -> str | None:
@@ -67,8 +75,12 @@ class Comparer:
             got, want = got.double(), want.double()
             error = (got - want).abs()
             self.largest_error = max(self.largest_error, error.nan_to_num(0, 0, 0).max().item())
-            is_close = error.isfinite() & (error <= self._tolerance(want, precision))
-            is_wrong &= ~is_close & ~(got.isnan() & want.isnan())
+            tolerance = self._tolerance(want, precision)
+            is_wrong &= ~(error.isfinite() & (error <= tolerance)) & ~(got.isnan() & want.isnan())
+            if self.own_error and is_wrong.any():
+                best, allowed = self.own_error(name, want)
+                is_wrong &= ~(error.isfinite() & ((got - best).abs() <= tolerance + allowed))
+                self.by_own_error += not is_wrong.any()
         if not is_wrong.any():
             return None
         index = tuple(int(i) for i in torch.unravel_index(is_wrong.flatten().byte().argmax(), want.shape))
@@ -88,6 +100,23 @@ class Comparer:
         return relative + (atol if self.atol is None else self.atol)
 
 
+def named_tensors(name: str, value: object) -> Iterator[tuple[str, Tensor]]:
+    """The tensors and floats in a value, under the names that a `Comparer` gives them."""
+    if isinstance(value, Tensor) and not value.is_nested:
+        yield name, value.detach()
+    elif isinstance(value, float):
+        yield name, torch.tensor(value, dtype=torch.float64)
+    elif isinstance(value, list | tuple | dict) or _is_script_object(value):
+        parts = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+        for key, part in (parts if isinstance(parts, dict) else vars(parts)).items():
+            yield from named_tensors(f"{name}[{key!r}]", part)
+
+
+def _is_script_object(value: object) -> bool:
+    """Whether it is an instance of a Python class that TorchScript has compiled."""
+    return not isinstance(value, Enum) and torch.jit._state._get_script_class(type(value)) is not None
+
+
 def _differs(name: str, got: object, want: object) -> str:
     return f"{name} is {got!r} with torchgraft, and {want!r} without"
 
@@ -105,6 +134,6 @@ def _metadata(tensor: Tensor) -> dict[str, object]:
     }
 
 
-def _as_dense(tensor: Tensor) -> Tensor:
+def as_dense(tensor: Tensor) -> Tensor:
     dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     return torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense

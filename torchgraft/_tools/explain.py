@@ -2,14 +2,15 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Literal, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, get_args
 
 import torch
 
 from torchgraft import _C
 from torchgraft._core import plugin
 from torchgraft._tools.advice import advise
+from torchgraft._tools.arguments import Arguments
 from torchgraft._tools.explanation import Explanation, GuardMiss, LeftOut, Listing, Region
 from torchgraft._tools.gradients import DIFFERENTIATES, Backward, requiring_gradients
 from torchgraft._tools.graph_node import GraphNode
@@ -20,6 +21,8 @@ from torchgraft._tools.workload import Workload, make_workload
 Stage = Literal["graphs", "program", "schedule", "loops", "assembly"]
 
 MIN_CALLS, MAX_CALLS, SECONDS = 3, 1000, 0.3
+FIRST_TRIAL, TRIAL_SECONDS = 16, 1.0
+"""The call on which a slow plan is dropped, and how long the warm-up may go on to get past it."""
 REGION, GUARD = "torchgraft::Region", "torchgraft::Guard"
 NO_REASON = "the executor added it, or its own fuser left it"
 ENGINE = "autograd's engine, with the backward of whatever is left out"
@@ -30,6 +33,8 @@ def explain(
     *inputs: object,
     method: str = "forward",
     show: Iterable[Stage] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    more_inputs: Iterable[Arguments] = (),
     grad: bool | None = None,
     backward: Backward | None = None,
 ) -> Explanation:
@@ -42,6 +47,8 @@ def explain(
         inputs: The arguments of one call.
         method: The method to call.
         show: The listings to keep: "graphs", "program", "schedule", "loops" and "assembly".
+        kwargs: As for `verify`.
+        more_inputs: As for `verify`.
         grad: Whether gradients are on. By default they are if the caller has them on, or if something
             differentiates.
         backward: As for `verify`.
@@ -53,7 +60,14 @@ def explain(
     if unknown := stages - set(get_args(Stage)):
         raise ValueError(f"cannot show '{unknown.pop()}', only: {', '.join(get_args(Stage))}")
     workload = make_workload(
-        model, method, inputs, grad=grad, backward=backward, default_grad=torch.is_grad_enabled()
+        model,
+        method,
+        inputs,
+        kwargs=kwargs,
+        more_inputs=more_inputs,
+        grad=grad,
+        backward=backward,
+        default_grad=torch.is_grad_enabled(),
     )
     subject, recording = workload.copy(has_plugin=True), _C.Recording(stages, None)
     with torch.random.fork_rng(devices=[]), subject.scope(), recording:
@@ -64,11 +78,12 @@ def explain(
     numbers: dict[int | None, int] = {step: region.number for step, region in regions.items()}
     compiled = sum(_compiled_seconds(steps[step]) for step in regions)
     recorded = sum(step.seconds + step.backward_seconds for step in steps)
-    is_trainable = bool(requiring_gradients((subject.parameters, workload.inputs)))
+    is_trainable = bool(requiring_gradients((subject.parameters, workload.requests)))
     left_out = _left_out(steps, calls)
     return Explanation(
         signature=signature(subject.schema),
-        inputs=[describe(one) for one in workload.inputs],
+        inputs=[describe(one) for one in workload.requests[0]],
+        more_inputs=len(workload.requests) - 1,
         seconds=seconds / calls,
         compiled_share=compiled / seconds,
         left_out_share=(recorded - compiled) / seconds,
@@ -84,7 +99,7 @@ def explain(
         ],
         registered_rules=recording.registered_rules,
         built_in_rules=recording.built_in_rules,
-        advice=advise(subject, workload.inputs, left_out, seconds / calls),
+        advice=advise(subject, workload.requests, left_out, seconds / calls),
         listings=[Listing(numbers.get(one.step), one.stage, one.text) for one in recording.listings()],
         graph=_graph(recording.operators(), steps, numbers),
     )
@@ -93,23 +108,27 @@ def explain(
 def _run(subject: ModelCopy, workload: Workload, recording: _C.Recording) -> tuple[int, float]:
     """The number of warm calls, and the time that they took together."""
 
-    def call() -> float:
-        arguments = copy_inputs(workload.inputs)
+    def call(inputs: Sequence[Any]) -> float:
+        arguments = copy_inputs(inputs)
         subject.zero_grad(arguments)
         start = time.perf_counter()
         try:
             subject.run(arguments)
         except Exception as error:
-            raise subject.input_error(workload.inputs, error) from error
+            raise subject.input_error(inputs, error) from error
         return time.perf_counter() - start
 
-    for _ in range(workload.warm_up_calls):
-        call()
+    for inputs in workload.warm_up():
+        call(inputs)
         plugin.wait()
+    end = time.perf_counter() + TRIAL_SECONDS
+    for _ in range(FIRST_TRIAL):
+        if time.perf_counter() < end:
+            call(workload.requests[0])
     recording.reset_counts()
     calls, seconds, end = 0, 0.0, time.perf_counter() + SECONDS
     while calls < MIN_CALLS or (calls < MAX_CALLS and time.perf_counter() < end):
-        calls, seconds = calls + 1, seconds + call()
+        calls, seconds = calls + len(workload.requests), seconds + sum(map(call, workload.requests))
     return calls, seconds
 
 

@@ -11,7 +11,9 @@ from torchgraft._tools.graph_node import GraphNode
 from torchgraft._tools.report import Report, TableData, duration, line, pluralize, short_source, table
 
 MAX_ROWS = 20
-"""The limit for a table in the terminal. The HTML page and the JSON have every row."""
+"""The limit for a table in the terminal. The HTML page has none."""
+MIN_SHARE = 0.0005
+"""A row that would show as 0.0% is only in the JSON."""
 MAX_NAMED_OPERATORS = 8
 
 
@@ -77,6 +79,8 @@ class Explanation(Report):
 
     signature: str
     inputs: list[str]
+    more_inputs: int
+    """How many calls with other arguments the averages include."""
     seconds: float
     compiled_share: float
     """The fraction of `seconds` that is spent in compiled code."""
@@ -120,6 +124,9 @@ class Explanation(Report):
     def _summary(self) -> str:
         rest = max(0, 1 - self.compiled_share - self.left_out_share)
         mode = f" {self.gradients}" if self.gradients.are_computed else ""
+        average = (
+            f" These are averages over {self.more_inputs + 1} sets of inputs." if self.more_inputs else ""
+        )
         overhead = (
             "Python, the interpreter and the rest of the backward"
             if self.gradients.backward
@@ -128,8 +135,11 @@ class Explanation(Report):
         return (
             f"{self.compiled_share:.0%} of a {duration(self.seconds)} call{mode} runs compiled, in "
             f"{pluralize(len(self.regions), 'region')}. "
-            f"{self.left_out_share:.0%} runs in PyTorch's operators, and {rest:.0%} in {overhead}."
+            f"{self.left_out_share:.0%} runs in PyTorch's operators, and {rest:.0%} in {overhead}.{average}"
         )
+
+    def _is_visible(self, seconds: float) -> bool:
+        return seconds / self.seconds >= MIN_SHARE
 
     def _cost(self, runs: float, seconds: float) -> list[str]:
         return [
@@ -149,11 +159,12 @@ class Explanation(Report):
                 *self._cost(one.runs, one.seconds),
             ]
             for one in sorted(self.regions, key=lambda one: -one.seconds)
+            if self._is_visible(one.seconds)
         ]
         backwards = [
             [str(one.number), short_source(one.source), *self._cost(one.backward_runs, one.backward_seconds)]
             for one in sorted(self.regions, key=lambda one: -one.backward_seconds)
-            if one.backward_runs
+            if self._is_visible(one.backward_seconds)
         ]
         left_out = [
             [
@@ -163,6 +174,7 @@ class Explanation(Report):
                 *self._cost(one.runs, one.seconds),
             ]
             for one in self.left_out
+            if self._is_visible(one.seconds)
         ]
         misses = [
             [

@@ -12,6 +12,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 from torchgraft import _C
 from torchgraft._core import plugin
 from torchgraft._core.jit import reloaded
+from torchgraft._tools.attributes import Attributes
 from torchgraft._tools.gradients import Gradients, HostBackward, requiring_gradients
 from torchgraft._tools.messages import cause_of, describe, schema_of, signature
 
@@ -30,12 +31,13 @@ class ModelCopy:
                 "use torch.jit.script, torch.jit.trace or torch.jit.load first"
             )
         with gradients.mode():
-            self.module = reloaded(model)
+            self.module, self.shares_constants = _separate(model)
         self.schema = schema_of(self.module, method)
         self.call: Callable[..., Any] = self.module if method == "forward" else getattr(self.module, method)
         self.gradients = gradients
         self.parameters = dict(self.module.named_parameters())
         self._has_plugin, self.is_optimized = has_plugin, is_optimized
+        self.state = Attributes(self.module).read
         self._backward = HostBackward()
 
     @contextmanager
@@ -75,11 +77,6 @@ class ModelCopy:
             leaf.grad = None
         return leaves
 
-    def state(self) -> dict[str, object]:
-        """The parameters, buffers and other attributes of all its modules."""
-        attributes = torch._C._jit_debug_module_iterators(self.module._c)["named_attributes_r"]  # type: ignore[attr-defined]
-        return dict(attributes)
-
     def input_error(self, inputs: Sequence[object], error: Exception) -> ValueError:
         """The error for inputs that the model does not take."""
         mode = f", {self.gradients}" if self.gradients.are_on else ""
@@ -88,6 +85,16 @@ class ModelCopy:
             f"  it takes   {signature(self.schema)}\n"
             f"  it was given ({', '.join(map(describe, inputs))})"
         )
+
+
+def _separate(model: Model) -> tuple[torch.jit.ScriptModule, bool]:
+    """A copy, and whether it shares the constants of its graphs with the model."""
+    try:
+        return reloaded(model), False
+    except RuntimeError:  # PyTorch cannot load the weights that optimize_for_inference has converted.
+        if not isinstance(model, torch.jit.ScriptModule):
+            raise
+        return torch.jit._recursive.wrap_cpp_module(_C.rewritten_module(model._c, [])[0]), True
 
 
 def copy_inputs(inputs: Sequence[Any]) -> tuple[Any, ...]:

@@ -1,8 +1,6 @@
 """Calls a model with the plugin and without it, and compares the effects of each call."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,59 +9,36 @@ from torch.utils._pytree import tree_leaves
 from torchgraft._core import plugin
 from torchgraft._tools.compare import Comparer
 from torchgraft._tools.messages import cause_of
-from torchgraft._tools.model_copy import ModelCopy, copy_inputs
+from torchgraft._tools.outcome import Outcome, observe_call
+from torchgraft._tools.own_error import OwnError
+from torchgraft._tools.ties import in_order_of
 from torchgraft._tools.workload import Workload
-
-
-@dataclass
-class Outcome:
-    """The effects of one call, apart from changes to the model's attributes."""
-
-    inputs: tuple[Any, ...]
-    output: object
-    gradients: dict[str, torch.Tensor | None]
-    error: Exception | None
-    rng_state: torch.Tensor
-    seconds: float
-
-
-def observe_call(model: ModelCopy, inputs: Sequence[Any], seed: int) -> Outcome:
-    """Calls the model on a copy of the inputs, and leaves the caller's random numbers alone."""
-    with torch.random.fork_rng(devices=[]), model.scope():
-        arguments, output, error = copy_inputs(inputs), None, None
-        leaves = model.zero_grad(arguments)
-        torch.default_generator.manual_seed(seed)
-        start = time.perf_counter()
-        try:
-            output = model.run(arguments)
-            if plugin.is_enabled():
-                plugin.wait()  # So that the next call runs compiled, even with background compilation.
-        except Exception as raised:
-            error = raised
-        seconds = time.perf_counter() - start
-        gradients = {name: leaf.grad for name, leaf in leaves.items() if leaf.is_leaf}
-        return Outcome(arguments, output, gradients, error, torch.get_rng_state(), seconds)
 
 
 class ModelPair:
     """Both copies get the same calls in the same order, so a model with state stays comparable."""
 
-    def __init__(self, workload: Workload, comparer: Comparer) -> None:
+    def __init__(self, workload: Workload, rtol: float | None = None, atol: float | None = None) -> None:
+        """A tolerance that is given is the only measure. The default ones give way to stock's own error."""
+        self._own_error = OwnError(workload)
+        self.comparer = Comparer(rtol, atol, self._own_error if rtol is None and atol is None else None)
         self.stock = workload.reference()
         self.compiled = workload.copy(has_plugin=True)
-        self.comparer = comparer
         self.calls = 0
         self.compiled_calls = 0
         self.failed_calls = 0
         self.gradients: set[str] = set()
         self.writes_to_inputs = False
         self.seconds = {self.stock: 0.0, self.compiled: 0.0}
+        self._untried = {id(one) for one in workload.requests}
 
     def call(self, inputs: Sequence[Any]) -> str | None:
-        """The first difference, or None. Raises ValueError if the stock model fails on its first call."""
+        """The first difference, or None. Raises ValueError if the stock model does not take a request."""
         want = observe_call(self.stock, inputs, seed=self.calls)
-        if want.error and self.calls == 0:
+        if want.error and id(inputs) in self._untried:
             raise self.stock.input_error(inputs, want.error) from want.error
+        self._untried.discard(id(inputs))
+        self._own_error.note_call(inputs, self.calls, want)
         before = plugin.stats()["compiled_calls"]
         got = observe_call(self.compiled, inputs, seed=self.calls)
         self.compiled_calls += plugin.stats()["compiled_calls"] - before
@@ -73,26 +48,28 @@ class ModelPair:
         self.writes_to_inputs |= Comparer(0, 0).difference("input", want.inputs, inputs) is not None
         self.seconds[self.stock] += want.seconds
         self.seconds[self.compiled] += got.seconds
-        differ = self.comparer.difference
+        return self._difference(got, want)
+
+    def _difference(self, got: Outcome, want: Outcome) -> str | None:
+        differ, ours = self.comparer.difference, got.parts()
+        if self.comparer.own_error:
+            ours["output"] = in_order_of(want.output, got.output)
+        parts = (differ(name, ours.get(name), theirs) for name, theirs in want.parts().items())
         return (
             differ("the error", *((one.error and cause_of(one.error)) or "none" for one in (got, want)))
-            or differ("output", got.output, want.output)
-            or self._difference_of_gradients(got, want)
-            or differ("after the call, input", got.inputs, want.inputs)
-            or differ("after the call, attribute", self.compiled.state(), self.stock.state())
+            or _missing_gradient(got, want)
+            or next(filter(None, parts), None)
             or differ("the first tensor to share memory with tensor", _alias_groups(got), _alias_groups(want))
             or (None if torch.equal(got.rng_state, want.rng_state) else "other random numbers were drawn")
         )
 
-    def _difference_of_gradients(self, got: Outcome, want: Outcome) -> str | None:
-        for name, theirs in want.gradients.items():
-            ours = got.gradients.get(name)
-            if (ours is None) != (theirs is None):
-                kinds = ["None" if one is None else "a tensor" for one in (ours, theirs)]
-                return f"{name}.grad is {kinds[0]} with torchgraft, and {kinds[1]} without"
-            if difference := self.comparer.difference(f"{name}.grad", ours, theirs):
-                return difference
-        return None
+
+def _missing_gradient(got: Outcome, want: Outcome) -> str | None:
+    for name in want.gradients:
+        ours, theirs = ("None" if one.gradients.get(name) is None else "a tensor" for one in (got, want))
+        if ours != theirs:
+            return f"{name}.grad is {ours} with torchgraft, and {theirs} without"
+    return None
 
 
 def _alias_groups(outcome: Outcome) -> list[int]:

@@ -1,6 +1,6 @@
 """Checks that a model gives the same answers with the plugin as without it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,13 @@ from rich.console import RenderableType
 from torch.utils._pytree import tree_leaves
 
 from torchgraft import _C
+from torchgraft._tools.arguments import Arguments
 from torchgraft._tools.compare import Comparer
 from torchgraft._tools.explain import regions_of
 from torchgraft._tools.gradients import Backward, Gradients
 from torchgraft._tools.model_copy import Model, copy_inputs
-from torchgraft._tools.model_pair import ModelPair, observe_call
+from torchgraft._tools.model_pair import ModelPair
+from torchgraft._tools.outcome import observe_call
 from torchgraft._tools.report import Report, line, pluralize
 from torchgraft._tools.workload import Workload, make_workload
 
@@ -47,6 +49,8 @@ class Verification(Report):
     gradients: Gradients
     compared_gradients: list[str]
     """The inputs and parameters that a backward has left a gradient in."""
+    by_own_error: int
+    """The tensors that were beyond the tolerance, but about as accurate as without the plugin."""
     failed_calls: int
     """Calls that raise without the plugin. Only their errors and writes can be compared."""
     backward_operators: list[str]
@@ -62,6 +66,11 @@ class Verification(Report):
             if self.compared_gradients:
                 yield line(
                     f"That includes the gradients of {pluralize(len(self.compared_gradients), 'tensor')}."
+                )
+            if self.by_own_error:
+                yield line(
+                    f"The model amplifies rounding, so {pluralize(self.by_own_error, 'tensor')} "
+                    "had to be judged by stock's own error."
                 )
             if self.failed_calls:
                 yield line(
@@ -82,6 +91,8 @@ class Verification(Report):
             )
             names = ",".join(kind.removeprefix("aten::") for kind in region.operators)
             yield line(f"To work around it, turn off some of its operators: TORCHGRAFT_EXCLUDE={names}")
+            if self.registered_rules:
+                yield line(f"These rules fired too: {', '.join(self.registered_rules)}.")
         elif self.registered_rules:
             yield line(f"No region differs. Check the rules that fired: {', '.join(self.registered_rules)}.")
         elif self.backward_operators:
@@ -104,6 +115,8 @@ def verify(
     variations: int = 5,
     rtol: float | None = None,
     atol: float | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    more_inputs: Iterable[Arguments] = (),
     grad: bool | None = None,
     backward: Backward | None = None,
 ) -> Verification:
@@ -119,7 +132,11 @@ def verify(
         method: The method to call.
         variations: How many other inputs to try.
         rtol: The relative tolerance for floats. The default goes by dtype, and is 1e-4 for float32.
-        atol: The absolute tolerance, 1e-6 for float32.
+        atol: The absolute tolerance, 1e-6 for float32. With neither, a value beyond the defaults still
+            passes if it is about as near to the float64 result as stock's values are.
+        kwargs: Keyword arguments that go with `inputs`.
+        more_inputs: Further calls, such as with other sizes. Each is a tuple of arguments, or a dict of
+            keyword arguments.
         grad: Whether gradients are on. By default they are only if something differentiates.
         backward: The gradients that a backward after each call computes: "inputs", "parameters" or "all".
             It is "all" by default if an input requires gradients, and the script does not differentiate.
@@ -129,10 +146,12 @@ def verify(
     """
     if variations < 0:
         raise ValueError(f"the number of variations cannot be negative, but it is {variations}")
-    comparer, difference = Comparer(rtol, atol), None
-    workload = make_workload(model, method, inputs, grad=grad, backward=backward)
-    pair = ModelPair(workload, comparer)
-    while not difference and pair.calls < workload.warm_up_calls + variations:
+    workload = make_workload(
+        model, method, inputs, kwargs=kwargs, more_inputs=more_inputs, grad=grad, backward=backward
+    )
+    pair = ModelPair(workload, rtol, atol)
+    difference = None
+    while not difference and pair.calls < len(workload.warm_up()) + variations:
         difference = pair.call(_inputs_of_call(workload, pair.calls))
     region, rules, backward_operators = (
         _locate(workload, pair.calls, Comparer(rtol, atol)) if difference else (None, [], [])
@@ -141,7 +160,8 @@ def verify(
         ok=not difference,
         calls=pair.calls,
         compiled_calls=pair.compiled_calls,
-        largest_error=comparer.largest_error,
+        largest_error=pair.comparer.largest_error,
+        by_own_error=pair.comparer.by_own_error,
         difference=difference,
         region=region,
         registered_rules=rules,
@@ -179,9 +199,10 @@ def _locate(
 
 
 def _inputs_of_call(workload: Workload, call: int) -> Sequence[Any]:
-    if call < workload.warm_up_calls:
-        return workload.inputs
-    varied, generator = copy_inputs(workload.inputs), torch.Generator().manual_seed(call)
+    warm_up, requests = workload.warm_up(), workload.requests
+    if call < len(warm_up):
+        return warm_up[call]
+    varied, generator = copy_inputs(requests[call % len(requests)]), torch.Generator().manual_seed(call)
     for leaf in tree_leaves(varied):
         if isinstance(leaf, torch.Tensor) and _can_vary(leaf):
             leaf.detach().copy_(_varied(leaf.detach(), generator))
