@@ -86,6 +86,25 @@ def runs_wholly_compiled(names):
     assert not any(re.match(f"aten::.*({names})", event.name) for event in profile.events())
 
 
+def backward_nodes(outputs):
+    """The names of the nodes in autograd's graph, without those of the leaves."""
+    seen, pending = set(), [one.grad_fn for one in outputs]
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += [edge for edge, _ in node.next_functions]
+    return sorted(node.name() for node in seen if "AccumulateGrad" not in node.name())
+
+
+def gradients_of(outputs, inputs):
+    """For random cotangents, and None where autograd gives that."""
+    outputs = [one for one in outputs if one.requires_grad]
+    leaves = [one for one in inputs if one.requires_grad]
+    generator = torch.Generator().manual_seed(0)
+    seeds = [torch.randn(one.shape, dtype=one.dtype, generator=generator) for one in outputs]
+    return torch.autograd.grad(outputs, leaves, seeds, allow_unused=True) if outputs else ()
+
+
 @contextmanager
 def runs_original():
     with counted() as risen:
