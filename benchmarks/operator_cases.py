@@ -357,6 +357,7 @@ GROUPS: dict[str, Operands] = {
     "transpose": lambda d: f"{d.x()}, 0, -1",
     "permute": lambda d: f"{d.x()}, {d.rng.sample(range(len(d.shape)), len(d.shape))}",
     "expand": lambda d: f"{d.y()}, {d.shape}",
+    "broadcast_to": lambda d: f"{d.y()}, {d.shape}",
     "expand_as": lambda d: f"{d.y()}, {d.x()}",
     "reshape": lambda d: f"{d.x()}, {d.shape[::-1]}",
     "reshape_as view_as": lambda d: f"{d.weight(*d.shape)}, {d.weight(*d.shape[::-1])}",

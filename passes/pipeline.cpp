@@ -27,6 +27,7 @@
 #include "passes/region/lower.h"
 #include "passes/region/merge_siblings.h"
 #include "passes/region/remove_in_place.h"
+#include "passes/region/widen.h"
 #include "passes/rules/registered_rules.h"
 #include "passes/workarounds/fallback_graphs.h"
 #include "passes/workarounds/fence_loops.h"
@@ -58,6 +59,8 @@ LoweredRegion lowerRegion(RegionExample example, const cpu::MachineModel& machin
   std::erase_if(packedInputs, [&](size_t input) { return writes.counts[graph->inputs()[input]] != 0; });
   std::vector<at::Tensor> folded = mergeSiblings(graph, machine.lowering.maxMergedWeights);
   log.after("merge siblings", *graph);
+  widenFloats(*graph, machine);
+  log.after("widen floats", *graph);
   std::ranges::move(decomposeForLowering(graph, tracker), std::back_inserter(folded));
   log.after("decompose", *graph);
   ops::Lowered lowered = lower(*graph, results, tracker, machine, packedInputs, request);

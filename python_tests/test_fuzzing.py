@@ -28,7 +28,7 @@ def test_random_programs_see_writes_to_their_constants():
     assert sum(compiled) > 120
 
 
-@pytest.mark.parametrize("aim", ["sizes", "kernels", "order", "geometry"])
+@pytest.mark.parametrize("aim", ["sizes", "kernels", "order", "geometry", "state"])
 def test_random_programs_of_one_kind(aim):
     reports, compiled = zip(*(examine(seed, aim=aim) for seed in range(80)), strict=True)
     assert not any(reports), next(filter(None, reports))

@@ -25,11 +25,7 @@ def compiled(request):
     return frozen, model
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [torch.Tensor.to_mkldnn, torch._neg_view, lambda x: x.requires_grad_()],
-    ids=["mkldnn", "negated", "gradient"],
-)
+@pytest.mark.parametrize("convert", [torch.Tensor.to_mkldnn, torch._neg_view], ids=["mkldnn", "negated"])
 def test_special_tensors_run_the_original(convert, compiled):
     frozen, model = compiled
     x = convert(torch.randn(4, 8))

@@ -59,6 +59,6 @@ def test_a_loop_among_the_original_nodes_of_a_region_keeps_its_tensor(plugin):
         return (x * scale).sum(0, True), torch.searchsorted(x, x)
 
     function = warm(script(f), torch.randn(3))
-    x = torch.arange(3, dtype=torch.half)
+    x = torch.arange(3, dtype=torch.int16)
     with runs_original():
         assert_same(function(x), f(x))

@@ -111,7 +111,7 @@ def test_a_failed_check_raises_its_own_message(plugin):
         compiled(torch.randn(7, 3))
 
 
-def test_a_branch_that_writes_to_an_input_runs_the_original(plugin):
+def test_a_branch_that_writes_to_an_input_is_compiled_when_it_is_taken(plugin):
     def f(x):
         y = x.sin()
         if x.size(0) > 3:
@@ -121,9 +121,8 @@ def test_a_branch_that_writes_to_an_input_runs_the_original(plugin):
     compiled = warm(script(f), torch.randn(2))
     mine = torch.randn(5)
     theirs = mine.clone()
-    with counted() as risen:
+    with runs_compiled(regions=1):
         assert_same((compiled(mine), mine), (f(theirs), theirs))
-    assert (risen["compiled_calls"], risen["fallback_calls"]) == (0, 1)
 
 
 def test_a_data_dependent_branch_has_a_plan_for_each_way(plugin):

@@ -78,11 +78,12 @@ bool isTensorQuery(const Node& node) {
   return takesTensor(node) &&
          isNamed(node, {"aten::size", "aten::dim", "aten::numel", "aten::len", "aten::is_floating_point",
                         "aten::is_complex", "prim::shape", "prim::dtype", "prim::device", "prim::layout",
-                        "prim::is_cpu", "prim::is_cuda", "prim::is_nested", "prim::is_sparse",
-                        "prim::requires_grad"});
+                        "prim::is_cpu", "prim::is_cuda", "prim::is_nested", "prim::is_quantized",
+                        "prim::is_sparse", "prim::requires_grad"});
 }
 
 bool changesList(const Node& node) {
+  if (node.kind() == c10::aten::_set_item) return *node.input(0)->type() == *c10::ListType::ofInts();
   if (node.kind() != c10::aten::pop && node.kind() != c10::aten::add_)
     return node.kind() == c10::aten::append;
   return *node.input(0)->type() == *c10::ListType::ofTensors();
@@ -95,6 +96,7 @@ bool isContainerOperation(const Node& node) {
                      "aten::unsafe_split", "aten::unsafe_split_with_sizes", "aten::unsafe_chunk"}))
     return !node.outputs().empty();  // The `out=` forms have none.
   if (node.kind() == c10::aten::meshgrid) return true;
+  if (isNamed(node, {"aten::add", "aten::mul"})) return *node.input(0)->type() == *c10::ListType::ofTensors();
   if (isNamed(node, {"aten::len", "aten::__getitem__"}))
     return node.input(0)->type()->kind() == TypeKind::ListType;
   if (testsIdentity(node))

@@ -18,7 +18,7 @@ bool isArithmetic(const torch::jit::Node& node);
 /// Reads a size, the dtype or another property that a plan's signature fixes.
 bool isTensorQuery(const torch::jit::Node& node);
 
-/// `append`, or `pop` and `+=` on a list of tensors.
+/// `append`, `pop` and `+=` on a list of tensors, or an assignment in a list of ints.
 bool changesList(const torch::jit::Node& node);
 
 /// Builds, changes, tests or takes apart a list, a tuple or an Optional. Splitting a tensor builds a list.

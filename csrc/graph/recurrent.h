@@ -6,6 +6,7 @@
 namespace torchgraft::graph {
 
 struct RecurrentCall {
+  /// Not of the quantized forms, which the constructor takes too.
   static bool isOne(const torch::jit::Node& node);
   /// Throws NotKnown unless the options are constants, and Unsupported if they are not valid.
   explicit RecurrentCall(const torch::jit::Node& node);

@@ -83,7 +83,7 @@ Tensor GraphLowering::argument(Lowered::Argument source, at::ScalarType dtype, c
   const bool isFrozen =
       input != nullptr ? packedInputs.contains(*input) : std::holds_alternative<at::Tensor>(source);
   lowered.arguments.push_back(std::move(source));
-  return lowered.program.argument(requireKernelType(dtype), sizes, strides, isFrozen);
+  return lowered.program.argument(storedType(dtype).value(), sizes, strides, isFrozen);
 }
 
 Tensor GraphLowering::lowerLeaf(const Value* value) {
@@ -101,6 +101,7 @@ Tensor GraphLowering::lowerLeaf(const Value* value) {
                     : argument(value->offset(), number.type(), {}, {});
   }
   const TensorSpec spec = graph::specOf(value);
+  requireKernelType(spec.dtype);
   const symbolic::InputSizes* input = tracker.ofInput(value);
   const Sizes strides = input != nullptr ? resolve(input->strides) : asSizes(spec.strides);
   if (!constant) return argument(value->offset(), spec.dtype, sizesOf(value), strides);
@@ -157,6 +158,44 @@ Tensor Lowering::frozen(const at::Tensor& tensor) const {
                          asSizes(tensor.strides().vec()));
 }
 
+Quantization Lowering::quantizationOf(const Value* value) const {
+  const auto known = graph_.quantizations.find(value);
+  graph::require(known != graph_.quantizations.end(), "an operand was not quantized in this region");
+  return known->second;
+}
+
+void Lowering::quantizeResults(Quantization quantization) const {
+  for (const Value* result : node().outputs()) {
+    graph::require(graph::specOf(result).dtype == at::kQUInt8, "the result is not quint8");
+    graph_.quantizations[result] = quantization;
+  }
+}
+
+/// Null if `x` is no view of an argument, or belongs to a loop's body.
+const Lowered::Argument* Lowering::sourceOf(Tensor x) const {
+  const std::vector<int>& arguments = program().arguments();
+  const auto argument = std::ranges::find(arguments, program().nodes()[x.id].base);
+  if (argument == arguments.end() || node().owningBlock()->owningNode() != nullptr) return nullptr;
+  return &graph_.lowered.arguments.at(argument - arguments.begin());
+}
+
+std::optional<at::Tensor> Lowering::constantBehind(Tensor weight) const {
+  const auto* constant = std::get_if<at::Tensor>(sourceOf(weight));
+  return constant != nullptr ? std::optional(*constant) : std::nullopt;
+}
+
+std::optional<Tensor> Lowering::winogradFilters(Tensor weight, int64_t side) const {
+  const Lowered::Argument* source = sourceOf(weight);
+  if (source == nullptr || !weight.isFrozen()) return std::nullopt;
+  const tensor::Affine address = program().nodes()[weight.id].address;
+  tensor::WinogradFilters filters{side, fixed(weight.sizes()[0]), fixed(weight.sizes()[1]),
+                                  fixed(address.offset)};
+  for (size_t dim = 0; dim < filters.strides.size(); ++dim)
+    filters.strides.at(dim) = fixed(address.strides[dim]);
+  graph_.lowered.arguments.push_back(Lowered::Argument(*source));
+  return program().argument(filters);
+}
+
 Tensor Lowering::iota(const Size& count) const {
   if (!extent(count).isConstant()) return graph_.argument(Lowered::Iota{count}, at::kLong, {count}, {1});
   const graph::HiddenAtenCalls hidden;
@@ -168,7 +207,7 @@ TensorSpec Lowering::result() const {
 }
 
 DType Lowering::resultType() const {
-  return requireKernelType(result().dtype);
+  return result().dtype == at::kQUInt8 ? DType::Float32 : requireKernelType(result().dtype);
 }
 
 Tensor Lowering::withResultRank(Tensor x) const {

@@ -43,7 +43,8 @@ struct Lowered {
   std::optional<Backward> backward;
   std::vector<Argument> arguments;  ///< One for each of the program's.
   std::vector<Result> results;
-  std::vector<AtenCall> calls;  ///< By Node::callee.
+  std::vector<std::shared_ptr<const void>> kept;  ///< What has to live as long as the plan.
+  std::vector<AtenCall> calls;                    ///< By Node::callee.
   std::map<size_t, Size>
       writes;  ///< For each of the graph's inputs that the program changes: how often the original nodes do.
 };
@@ -53,6 +54,15 @@ struct GradientRequest {
   std::set<size_t> given;   ///< The results that it has gradients for,
   std::set<size_t> wanted;  ///< and the inputs that it wants them for.
   bool operator==(const GradientRequest&) const = default;
+};
+
+/// A quantized tensor exists only inside a program, as whole numbers in float32: its steps from the zero
+/// point.
+struct Quantization {
+  float scale;
+  int64_t zeroPoint;
+
+  bool operator==(const Quantization&) const = default;
 };
 
 /// The program so far, and the tensor that stands for each value of the graph.
@@ -74,6 +84,7 @@ class GraphLowering {
   const std::set<size_t>& packedInputs;  ///< Parameters, which kernels may treat as they do constants.
   Lowered lowered;
   std::unordered_map<const torch::jit::Value*, Tensor> tensors;
+  std::unordered_map<const torch::jit::Value*, Quantization> quantizations;
 
  private:
   Tensor lowerLeaf(const torch::jit::Value* value);
@@ -115,6 +126,14 @@ class Lowering : public Operands {
 
   /// Makes a tensor that was computed just now a constant of the plan.
   Tensor frozen(const at::Tensor& tensor) const;
+  void keep(std::shared_ptr<const void> object) const { graph_.lowered.kept.push_back(std::move(object)); }
+  /// Throws Unsupported unless the value is quantized.
+  Quantization quantizationOf(const torch::jit::Value* value) const;
+  void quantizeResults(Quantization quantization) const;
+  /// The contents of a weight that is a constant, or a view of one: all of that constant.
+  std::optional<at::Tensor> constantBehind(Tensor weight) const;
+  /// See tensor::WinogradFilters. Null unless the weight is frozen, and the node is outside all loops.
+  std::optional<Tensor> winogradFilters(Tensor weight, int64_t side) const;
   /// 0, 1, ..., count - 1
   Tensor iota(const Size& count) const;
 
@@ -126,6 +145,8 @@ class Lowering : public Operands {
   Tensor reduce(tensor::Reducer reducer, Tensor x, const std::vector<int64_t>& dims) const;
 
  private:
+  const Lowered::Argument* sourceOf(Tensor x) const;
+
   GraphLowering& graph_;
   mutable std::set<size_t> symbolicReads_;
 };

@@ -11,6 +11,13 @@ namespace torchgraft::ops {
 
 using NodeTest = std::function<bool(const torch::jit::Node&)>;
 
+/// What becomes of an operator on bfloat16 or float16.
+enum class NarrowFloats : uint8_t {
+  LeftToAten,
+  Moved,    ///< Its lowering takes them as they are.
+  Widened,  ///< It computes in float32, and its results are rounded.
+};
+
 /// One overload. Its schema is PyTorch's, and its in-place form shares the definition.
 struct OpDef {
   std::string overload;  ///< As in "aten::add.Tensor".
@@ -33,6 +40,9 @@ struct OpDef {
 
   std::function<Expr(const Decomposition&)> decomposition = {};
   std::function<std::vector<Tensor>(const Lowering&)> lowering = {};
+  NarrowFloats narrowFloats = NarrowFloats::LeftToAten;
+  /// The lowering where an operand or the result is quantized. See Quantization.
+  std::function<std::vector<Tensor>(const Lowering&)> quantizedLowering = {};
   const tensor::ScalarFunction* function =
       nullptr;  ///< What the lowering applies. A test measures its error.
 

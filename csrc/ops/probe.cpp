@@ -1,5 +1,6 @@
 #include "csrc/ops/probe.h"
 
+#include <ATen/ops/_empty_affine_quantized.h>
 #include <ATen/ops/from_blob.h>
 
 #include <cstdlib>
@@ -7,6 +8,7 @@
 #include "csrc/graph/known_value.h"
 #include "csrc/graph/modes.h"
 #include "csrc/graph/plain.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/ops/registry.h"
 #include "csrc/ops/shapes.h"
 
@@ -18,6 +20,13 @@ using torch::jit::Value;
 /// calloc maps pages only as they are touched, so an embedding table costs nothing.
 at::Tensor zerosOf(const TensorSpec& spec) {
   require(spec.device.is_cpu(), "the operator is compiled only for the CPU");
+  if (c10::isQIntType(spec.dtype)) {
+    const auto count =
+        static_cast<int64_t>(metaTensor(spec).storage().nbytes() / c10::elementSize(spec.dtype));
+    const at::Tensor all = at::_empty_affine_quantized({count}, spec.dtype);
+    std::fill_n(static_cast<char*>(all.mutable_data_ptr()), all.nbytes(), 0);
+    return all.as_strided(spec.sizes, spec.strides);
+  }
   void* const memory = std::calloc(metaTensor(spec).storage().nbytes() + 1, 1);
   if (memory == nullptr) throw std::bad_alloc();
   // Even where no gradient is wanted, ATen picks other kernels for a parameter.
@@ -73,7 +82,8 @@ std::vector<TensorSpec> runForTypes(const torch::jit::Node& node, torch::jit::St
     const at::Tensor& result = output.toTensor();
     if (!result.defined()) return TensorSpec{.dtype = at::ScalarType::Undefined};
     const auto isShared = [&](const c10::IValue& operand) { return holdsAliasOf(operand, result); };
-    require(graph::isPlain(result) && (outOfPlaceKind(node) || std::ranges::none_of(operands, isShared)),
+    require((graph::isPlain(result) || result.scalar_type() == at::kQUInt8) &&
+                (outOfPlaceKind(node) || std::ranges::none_of(operands, isShared)),
             "the result is not a new dense tensor");
     graph::requireAssumedDefault(node, result.scalar_type());
     return graph::specOf(result);

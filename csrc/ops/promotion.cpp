@@ -43,9 +43,14 @@ ScalarType promoteToFloat(ScalarType dtype) {
   return c10::isIntegralType(dtype, /*includeBool=*/true) ? graph::Modes::assumed().defaultDtype : dtype;
 }
 
-std::optional<tensor::DType> kernelType(ScalarType dtype) {
+std::optional<tensor::DType> storedType(ScalarType dtype) {
   const auto row = std::ranges::find(tensor::kDTypes, c10::toString(dtype), &tensor::DTypeInfo::atenName);
   return row == tensor::kDTypes.end() ? std::nullopt : std::optional(row->dtype);
+}
+
+std::optional<tensor::DType> kernelType(ScalarType dtype) {
+  const auto type = storedType(dtype);
+  return type && (isFloat(*type) || !isNarrow(*type)) ? type : std::nullopt;
 }
 
 tensor::DType requireKernelType(ScalarType dtype) {
@@ -91,7 +96,10 @@ void requireNumbersFit(const Operands& operands, at::ScalarType dtype) {
     if (c10::isComplexType(dtype)) continue;
     require(!number.isComplex(), "a number is complex");
     if (c10::isFloatingType(dtype)) {
-      const double largest = dtype == at::kDouble ? DBL_MAX : dtype == at::kHalf ? 65504 : FLT_MAX;
+      const double largest = dtype == at::kDouble     ? DBL_MAX
+                             : dtype == at::kHalf     ? 65504
+                             : dtype == at::kBFloat16 ? 0x1.fep127
+                                                      : FLT_MAX;
       require(!std::isfinite(number.toDouble()) || std::abs(number.toDouble()) <= largest,
               "a number is too large");
     } else {

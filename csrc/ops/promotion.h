@@ -18,7 +18,9 @@ at::ScalarType floatType(at::ScalarType dtype);
 at::ScalarType integerType(at::ScalarType dtype);     ///< Or bool.
 at::ScalarType promoteToFloat(at::ScalarType dtype);  ///< Integers become the default dtype.
 
-/// Null for a dtype that kernels do not handle.
+/// Null for a dtype that is not in the table.
+std::optional<tensor::DType> storedType(at::ScalarType dtype);
+/// Null for a dtype that a model's tensors may not have. Narrow integers are only for quantized products.
 std::optional<tensor::DType> kernelType(at::ScalarType dtype);
 /// Throws Unsupported.
 tensor::DType requireKernelType(at::ScalarType dtype);

@@ -2,7 +2,9 @@
 
 #include <mutex>
 
+#include "csrc/graph/quantized.h"
 #include "csrc/ops/op_def.h"
+#include "csrc/ops/probe.h"
 
 namespace torchgraft {
 namespace ops {
@@ -143,7 +145,11 @@ std::vector<TensorSpec> predictTypes(const Node& node) {
   const Operands operands(node);
   std::vector<TensorSpec> specs;
   try {
-    specs = definition->shape(operands);
+    // Quantized operators have kernels and layouts of their own.
+    const bool hasOwnKernel =
+        graph::touchesQuantized(node) && (outOfPlaceKind(node) || !mayReturnAlias(node));
+    require(!hasOwnKernel || definition->quantizedLowering, "it is not compiled for quantized tensors");
+    specs = hasOwnKernel ? runOnZeros(operands) : definition->shape(operands);
   } catch (const c10::Error& error) {  // ATen was asked, and rejects the operands.
     throw Unsupported(error.what_without_backtrace());
   }

@@ -39,7 +39,7 @@ at::DimVector stridesFor(const at::Tensor& tensor, at::IntArrayRef sizes) {
 
 c10::IValue outlineOf(const c10::IValue& input) {
   if (!passes::isAssumable(input)) return c10::ivalue::Tuple::create();
-  return input.isList() ? input.deepcopy() : input;
+  return input.isList() || input.isObject() ? passes::copyToAssume(input) : input;
 }
 
 Example::Example(const SignatureBuilder& signatures, at::ArrayRef<c10::IValue> inputs,

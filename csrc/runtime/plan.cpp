@@ -24,9 +24,12 @@ std::set<size_t> positionsOf(const std::map<size_t, tensor::Size>& writes) {
 
 bool isFinite(const at::Tensor& result) {
   const auto allOf = [&]<class T>(const T* elements) {
-    return std::all_of(elements, elements + result.numel(), [](T element) { return std::isfinite(element); });
+    return std::all_of(elements, elements + result.numel(),
+                       [](T element) { return std::isfinite(static_cast<double>(element)); });
   };
   if (result.scalar_type() == at::kFloat) return allOf(result.const_data_ptr<float>());
+  if (result.scalar_type() == at::kBFloat16) return allOf(result.const_data_ptr<at::BFloat16>());
+  if (result.scalar_type() == at::kHalf) return allOf(result.const_data_ptr<at::Half>());
   return result.scalar_type() != at::kDouble || allOf(result.const_data_ptr<double>());
 }
 
@@ -67,6 +70,7 @@ Plan::Plan(const torch::jit::Graph& graph, passes::LoweredRegion region, const c
       forward_(region.lowered.program, region.lowered.arguments, positionsOf(region.lowered.writes), config),
       results_(std::move(region.lowered.results)),
       calls_(std::move(region.lowered.calls)),
+      kept_(std::move(region.lowered.kept)),
       writes_(std::move(region.lowered.writes)),
       aliasing_(std::move(region.outputs.aliasing)),
       folded_(std::move(region.foldedConstants)) {

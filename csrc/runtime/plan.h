@@ -74,6 +74,7 @@ class Plan {
   Routine forward_;
   std::vector<ops::Lowered::Result> results_;
   std::vector<ops::AtenCall> calls_;
+  std::vector<std::shared_ptr<const void>> kept_;
   std::map<size_t, tensor::Size> writes_;
   std::string aliasing_;
   std::vector<at::Tensor> folded_;

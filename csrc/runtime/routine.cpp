@@ -31,6 +31,7 @@ Routine::Routine(const tensor::Program& program, Arguments arguments, std::set<s
   code_ = std::move(code);
   for (const auto& [argument, packing] : executable_.weights) {
     const auto* constant = std::get_if<at::Tensor>(&arguments_[argument]);
+    if (constant != nullptr) watches_.push_back(StorageWatch::of(*constant, [] { return 1; }));
     packed_.push_back(constant != nullptr ? StorageWatch::pack(*constant, packing) : nullptr);
   }
 }

@@ -36,6 +36,7 @@ class Routine {
   const config::Config& config_;
   Arguments arguments_;
   std::set<size_t> written_;
+  std::vector<std::shared_ptr<StorageWatch>> watches_;  ///< Through these, plans share packed constants.
   std::vector<std::shared_ptr<PackedWeight>>
       packed_;  ///< For each of the executable's weights. Null for a parameter.
   cpu::Executable executable_;

@@ -8,6 +8,7 @@
 
 #include "csrc/runtime/per_thread.h"
 #include "csrc/runtime/worker.h"
+#include <sys/mman.h>
 
 namespace torchgraft::runtime {
 namespace {
@@ -32,6 +33,13 @@ void withAllThreads(const std::function<void(std::set<Scratch*>&)>& task) {
   });
 }
 
+/// They take a small part of the faults to map, and of the TLB to use. The system may ignore it.
+void askForHugePages(void* memory, int64_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  size_t space = bytes;
+  if (std::align(kHugePage, kHugePage, memory, space) != nullptr) madvise(memory, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 void* ScratchBuffer::grow(int64_t bytes) {
@@ -40,6 +48,7 @@ void* ScratchBuffer::grow(int64_t bytes) {
     memory_ = c10::GetCPUAllocator()->allocate(std::max<int64_t>(bytes, 1));
     bytes_ = bytes;
     if (bytes_ > kMaxIdleBytes) ++largeBuffers;
+    askForHugePages(memory_.get(), bytes);
   } catch (const c10::Error&) {
     return nullptr;  // The original nodes may need less, and otherwise raise the error that the host knows.
   }

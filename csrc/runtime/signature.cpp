@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "csrc/graph/plain.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/runtime/process_state.h"
 #include "passes/region/inputs.h"
 
@@ -20,7 +21,8 @@ enum Tag : int8_t {
   kString = -6,
   kDevice = -7,
   kFloatList = -8,
-  kOpaque = -9
+  kPackedWeight = -9,
+  kOpaque = -10
 };
 
 bool describeTensor(const at::Tensor& tensor, Signature& signature) {
@@ -65,6 +67,8 @@ bool describeValue(const c10::IValue& input, bool takesRunTimeNumber, Signature&
     signature.append(input.toStringRef().begin(), input.toStringRef().end());
   } else if (input.isDevice()) {
     signature.append({kDevice, static_cast<int64_t>(input.toDevice().type()), input.toDevice().index()});
+  } else if (graph::isPackedWeight(input)) {  // A plan that uses it keeps it, and so its address.
+    signature.append({kPackedWeight, reinterpret_cast<intptr_t>(graph::contentsOf(input).get())});
   } else {
     signature.push_back(kOpaque);  // Only a branch that is not taken may use it.
   }

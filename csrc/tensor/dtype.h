@@ -10,7 +10,9 @@
 
 namespace torchgraft::tensor {
 
-enum class DType : uint8_t { Bool, Int32, Int64, Float32, Float64 };
+/// Those after Float64 are *narrow*: kernels move, convert and multiply them, but do no other arithmetic on
+/// them.
+enum class DType : uint8_t { Bool, Int32, Int64, Float32, Float64, BFloat16, Float16, UInt8, Int8, Int16 };
 
 struct DTypeInfo {
   DType dtype;
@@ -30,6 +32,11 @@ inline constexpr std::array kDTypes{
     DTypeInfo{DType::Int64, "i64", "Long", 8, DType::Int64, INT64_MIN, INT64_MAX},
     DTypeInfo{DType::Float32, "f32", "Float", 4, DType::Int32, 0, 0, 23, 127},
     DTypeInfo{DType::Float64, "f64", "Double", 8, DType::Int64, 0, 0, 52, 1023},
+    DTypeInfo{DType::BFloat16, "bf16", "BFloat16", 2, DType::Int16, 0, 0, 7, 127},
+    DTypeInfo{DType::Float16, "f16", "Half", 2, DType::Int16, 0, 0, 10, 15},
+    DTypeInfo{DType::UInt8, "u8", "Byte", 1, DType::Int8, 0, UINT8_MAX},
+    DTypeInfo{DType::Int8, "i8", "Char", 1, DType::Int8, INT8_MIN, INT8_MAX},
+    DTypeInfo{DType::Int16, "i16", "Short", 2, DType::Int16, INT16_MIN, INT16_MAX},
 };
 
 constexpr const DTypeInfo& infoOf(DType dtype) {
@@ -40,6 +47,13 @@ constexpr bool isFloat(DType dtype) {
   return infoOf(dtype).mantissaBits > 0;
 }
 
+constexpr bool isNarrow(DType dtype) {
+  return dtype > DType::Float64;
+}
+/// The type that arithmetic on this one is done in.
+constexpr DType widened(DType dtype) {
+  return !isNarrow(dtype) ? dtype : isFloat(dtype) ? DType::Float32 : DType::Int32;
+}
 constexpr int bytesOf(DType dtype) {
   return infoOf(dtype).bytes;
 }
@@ -58,18 +72,29 @@ constexpr T byPrecision(DType dtype, T float32, T float64) {
     case DType::Float64: return float64;
     case DType::Bool:
     case DType::Int32:
-    case DType::Int64: break;
+    case DType::Int64:
+    case DType::BFloat16:
+    case DType::Float16:
+    case DType::UInt8:
+    case DType::Int8:
+    case DType::Int16: break;
   }
-  throw std::logic_error("a float type is needed");
+  throw std::logic_error("float32 or float64 is needed");
 }
 
-/// A constant of type `dtype` in 64 bits: the integer itself, or the bits of the equal double.
+/// A constant of type `dtype` in 64 bits: the integer itself, or the bits of the equal double. One of a
+/// narrow type is encoded as its wide one.
 template <class Number>
 constexpr int64_t encode(DType dtype, Number value) {
   switch (dtype) {
     case DType::Bool: return value != Number{};
+    case DType::UInt8:
+    case DType::Int8:
+    case DType::Int16:
     case DType::Int32: return static_cast<int32_t>(value);
     case DType::Int64: return static_cast<int64_t>(value);
+    case DType::BFloat16:
+    case DType::Float16:
     case DType::Float32: return std::bit_cast<int64_t>(static_cast<double>(static_cast<float>(value)));
     case DType::Float64: return std::bit_cast<int64_t>(static_cast<double>(value));
   }

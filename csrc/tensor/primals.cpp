@@ -1,14 +1,14 @@
 #include "csrc/tensor/primals.h"
 
 #include <set>
+#include "csrc/tensor/slicing.h"
 
 namespace torchgraft::tensor {
 namespace {
 
 using Kind = Node::Kind;
 
-/// A product of at most this depth takes no longer than a trip through memory.
-constexpr int64_t kShallowProduct = 32;
+
 /// Bounds the work that is repeated for one value, and the recursion that finds it.
 constexpr int kLongestChain = 96;
 
@@ -17,11 +17,7 @@ int64_t bytesOf(const Node& node) {
 }
 
 bool isCheap(const Node& node, const std::vector<Node>& nodes) {
-  if (node.kind != Kind::Product)
-    return node.kind == Kind::Map || node.kind == Kind::Gather || node.kind == Kind::Assembly;
-  const Sizes& all = nodes[node.operands[0]].sizes;
-  const Size depth = product({all.begin() + std::ssize(node.sizes), all.end()});
-  return depth.isConstant() && depth <= kShallowProduct;
+  return node.kind == Kind::Map || node.kind == Kind::Gather || node.kind == Kind::Assembly || isShallowProduct(node, nodes);
 }
 
 }  // namespace

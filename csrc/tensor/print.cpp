@@ -24,7 +24,9 @@ std::vector<bool> findNeeded(const Program& program) {
 
 void printHead(std::ostream& out, const Node& node) {
   switch (node.kind) {
-    case Kind::Argument: out << (node.isFrozen ? "frozen argument" : "argument"); break;
+    case Kind::Argument:
+      out << (node.filters ? "transformed " : node.isFrozen ? "frozen " : "") << "argument";
+      break;
     case Kind::Literal: printLiteral(out, node.dtype, node.literal); break;
     case Kind::Map: out << nameOf(node.op, node.function); break;
     case Kind::View: out << "view"; break;

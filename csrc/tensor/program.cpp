@@ -18,6 +18,13 @@ bool isBroadcast(const Node& node) {
   return hasRepeats(node.sizes, node.address.strides);
 }
 
+/// The narrow floats that the node converts to float32, if it does.
+const Node* narrowSourceOf(const Node& node, const std::vector<Node>& nodes) {
+  if (node.kind != Kind::Map || node.op != Op::Cast || node.dtype != DType::Float32) return nullptr;
+  const Node& source = nodes[node.operands[0]];
+  return isNarrow(source.dtype) ? &source : nullptr;
+}
+
 }  // namespace
 
 DType Tensor::dtype() const {
@@ -33,7 +40,9 @@ Sizes Tensor::strides() const {
 }
 
 bool Tensor::isFrozen() const {
-  return program->nodes()[program->nodes()[id].base].isFrozen;
+  const std::vector<Node>& nodes = program->nodes();
+  const Node* narrow = narrowSourceOf(nodes[nodes[id].base], nodes);
+  return nodes[narrow != nullptr ? narrow->base : nodes[id].base].isFrozen;
 }
 
 bool Tensor::isSupplied() const {
@@ -46,7 +55,11 @@ Tensor Tensor::constant(const Size& value) const {
 }
 
 Tensor Tensor::cast(DType dtype) const {
-  return dtype == this->dtype() ? *this : program->map(Op::Cast, dtype, {*this});
+  if (dtype == this->dtype()) return *this;
+  // A narrow type converts only to its wide one, and back.
+  const DType between = widened(isNarrow(this->dtype()) ? this->dtype() : dtype);
+  if (between != dtype && between != this->dtype()) return cast(between).cast(dtype);
+  return program->map(Op::Cast, dtype, {*this});
 }
 
 Tensor Tensor::bitcast(DType dtype) const {
@@ -72,7 +85,15 @@ Tensor Program::argument(DType dtype, const Sizes& sizes, const Sizes& strides, 
   return x;
 }
 
+Tensor Program::argument(const WinogradFilters& filters) {
+  const Sizes sizes{filters.points(), filters.inputs, filters.outputs};
+  const Tensor x = argument(DType::Float32, sizes, contiguousStrides(sizes), /*isFrozen=*/true);
+  nodes_[x.id].filters = filters;
+  return x;
+}
+
 Tensor Program::literal(DType dtype, const Size& encoded) {
+  if (isNarrow(dtype)) return literal(widened(dtype), encoded).cast(dtype);
   return addComputed({.kind = Kind::Literal, .dtype = dtype, .sizes = {}, .literal = encoded}, {});
 }
 
@@ -318,11 +339,34 @@ Tensor Program::matmul(Tensor left, Tensor right) {
   return contract(broadcast(left, all), broadcast(right, all), 1);
 }
 
+/// The same elements of the narrow argument that `x` was widened from.
+std::optional<Tensor> Program::beforeWidening(Tensor x) {
+  const Node node = nodes_[x.id];
+  const Node& wide = nodes_[node.base];
+  const Node* narrow = narrowSourceOf(wide, nodes_);
+  if (narrow == nullptr || !nodes_[narrow->base].isSupplied()) return std::nullopt;
+  if (node.kind == Kind::View && node.operands[0] == node.base)
+    return view({this, wide.operands[0]}, node.sizes, node.indices);
+  const auto agrees = [&](size_t dim) { return wide.address.strides[dim] == narrow->address.strides[dim]; };
+  if (!std::ranges::all_of(memoryOrder(wide.sizes, wide.address.strides), agrees)) return std::nullopt;
+  return add({.kind = Kind::Strided,
+              .dtype = narrow->dtype,
+              .sizes = node.sizes,
+              .base = narrow->base,
+              .address = {narrow->address.offset + node.address.offset, node.address.strides}});
+}
+
 Tensor Program::contract(Tensor left, Tensor right, size_t count, std::optional<Margins> margins) {
+  // A weight, or the larger factor, is widened as it is read. The other one is read many times more.
+  const auto weightOf = [&](Tensor x) {
+    return std::pair(x.isFrozen(), product(nodes_[nodes_[x.id].base].sizes));
+  };
+  Tensor& larger = weightOf(left) > weightOf(right) ? left : right;
+  larger = beforeWidening(larger).value_or(larger);
   Sizes sizes = left.sizes();
   sizes.resize(sizes.size() - count);
   return addComputed({.kind = Kind::Product,
-                      .dtype = left.dtype(),
+                      .dtype = widened(left.dtype()),
                       .sizes = sizes,
                       .operands = {left.id, right.id},
                       .margins = margins},

@@ -8,6 +8,7 @@
 
 #include "csrc/tensor/formula.h"
 #include "csrc/tensor/layout.h"
+#include "csrc/tensor/winograd.h"
 
 namespace torchgraft::tensor {
 
@@ -22,8 +23,8 @@ struct Tensor {
 
   DType dtype() const;
   Sizes sizes() const;
-  Sizes strides() const;  ///< That it would have in memory.
-  bool isFrozen() const;
+  Sizes strides() const;    ///< That it would have in memory.
+  bool isFrozen() const;    ///< Also of a frozen tensor that has been widened.
   bool isSupplied() const;  ///< Its elements are in the memory of an argument or of a call's result.
   int64_t rank() const { return std::ssize(sizes()); }
   template <class Number>
@@ -74,6 +75,9 @@ struct Node {
   IndexMap indices = {};
   bool isFrozen = false;                ///< An argument that seldom changes, and so is worth packing.
   std::optional<Margins> margins = {};  ///< Of a product's left operand.
+  /// Of a frozen argument that stands for the transform of what the caller supplies. Only products may read
+  /// it.
+  std::optional<WinogradFilters> filters = {};
 
   /// Where the elements are, if the node `base` is given memory.
   int base = -1;
@@ -135,6 +139,7 @@ class Program {
   /// A node of another program, whose operands and base are now ids in this one.
   Tensor insert(Node node) { return add(std::move(node)); }
   Tensor argument(DType dtype, const Sizes& sizes, const Sizes& strides, bool isFrozen = false);
+  Tensor argument(const WinogradFilters& filters);
   Tensor literal(DType dtype, const Size& encoded);
   Tensor map(Op op, DType dtype, const std::vector<Tensor>& operands,
              const ScalarFunction* function = nullptr);
@@ -160,6 +165,8 @@ class Program {
   /// Of operands with two or more dimensions. The leading ones broadcast.
   Tensor matmul(Tensor left, Tensor right);
   /// Sums the product of two tensors of equal sizes over their last `count` dimensions, none of them empty.
+  /// Integers are summed in int32: the right factor is frozen int8, and the left one int16 or uint8. Both lie
+  /// contiguous along the last dimension, in whole words of the left one.
   Tensor contract(Tensor left, Tensor right, size_t count, std::optional<Margins> margins = {});
 
   /// Gives the next states, from the last ones and a slice of each sequence. All belong to a program of their
@@ -213,6 +220,7 @@ class Program {
   Tensor noteIndices(Tensor node, const Selection& selection);
 
   Node updateFor(const Commit& commit);
+  std::optional<Tensor> beforeWidening(Tensor x);
 
   std::vector<Node> nodes_;
   std::map<Node, int> known_;  ///< Equal nodes are made once.

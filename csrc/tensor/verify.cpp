@@ -22,6 +22,7 @@ void verifyMap(const Node& node, const Operands& operands, Checker check) {
     check(operands[i]->dtype == (i == 0 && takesCondition(node.op) ? DType::Bool : last),
           "an operand has the wrong dtype");
   }
+  check(!isNarrow(last) || node.op == Op::Cast || node.op == Op::Select, "it computes on a narrow type");
   if (node.op == Op::Bitcast)
     return check(bytesOf(node.dtype) == bytesOf(last), "a bitcast changes the width");
   check(node.op == Op::Cast || node.dtype == resultType(node.op, last), "it has the wrong dtype");
@@ -59,8 +60,10 @@ void verifyProduct(const Node& node, const Operands& operands, Checker check) {
   check(all == operands[1]->sizes && all.size() > node.sizes.size() &&
             std::equal(node.sizes.begin(), node.sizes.end(), all.begin()),
         "its factors must have its sizes, and then the depth");
-  check(isFloat(node.dtype) && operands[0]->dtype == node.dtype && operands[1]->dtype == node.dtype,
-        "its factors must have its float type");
+  check(widened(operands[0]->dtype) == node.dtype && widened(operands[1]->dtype) == node.dtype,
+        "its factors must have its type, or a narrow one");
+  check(isFloat(node.dtype) || (isNarrow(operands[0]->dtype) && operands[1]->dtype == DType::Int8),
+        "its integers must be narrow");
 }
 
 void verifyScatter(const Node& node, const Operands& operands, Checker check) {

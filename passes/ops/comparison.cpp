@@ -14,8 +14,8 @@ namespace {
 auto inCommonType(Tensor (*function)(Tensor, Tensor)) {
   return [function](const Lowering& in) {
     const DType dtype = requireKernelType(promotedType(in, {0, 1}));
-    const Tensor a = in.operand(0, dtype);
-    return function(a, in.operand(1, dtype));
+    const Tensor a = in.operand(0, dtype).cast(widened(dtype));
+    return function(a, in.operand(1, dtype).cast(widened(dtype)));
   };
 }
 
@@ -105,7 +105,9 @@ void defineComparisons(Definer& op) {
   binary("logical_and", [](Tensor a, Tensor b) { return ne(a, 0) & ne(b, 0); });
   binary("logical_or", [](Tensor a, Tensor b) { return ne(a, 0) | ne(b, 0); });
   binary("logical_xor", [](Tensor a, Tensor b) { return ne(a, 0) ^ ne(b, 0); });
-  op("logical_not").predicate({0}).lowersTo([](const Lowering& in) { return eq(in.operand(0), 0); });
+  op("logical_not").predicate({0}).lowersTo([](const Lowering& in) {
+    return eq(in.operand(0).cast(widened(in.operand(0).dtype())), 0);
+  });
   op("isnan").predicate({0}).decomposesTo("ne(self, self)");
 
   const auto larger = [](const Lowering& in) { return withBound(in, in[0], 1, 1); };

@@ -230,6 +230,7 @@ Tensor copyWithOutputsLast(Tensor weight, size_t outputDims) {
 
 Tensor convolve(const Lowering& in, Tensor x, Tensor weight, int64_t groups, const Window& window) {
   Program& program = *x.program;
+  if (const auto y = groups == 1 ? convolveByWinograd(in, x, weight, window) : std::nullopt) return *y;
   const bool isPlanar = staysInPlanes(in, x, weight, groups, window);
   for (size_t i = window.size(); i-- > 0;) {
     const auto dim = static_cast<int64_t>(i) + 2;

@@ -8,6 +8,9 @@ namespace torchgraft::ops {
 /// `weight` is (outputs, channels of a group, the window's lengths).
 Tensor convolve(const Lowering& in, Tensor x, Tensor weight, int64_t groups, const Window& window);
 
+/// For one group. Null where that does not apply, or does not pay.
+std::optional<Tensor> convolveByWinograd(const Lowering& in, Tensor x, Tensor weight, const Window& window);
+
 /// `weight` is (channels, outputs of a group, the window's lengths). The operator gives the other options.
 Tensor convolveTransposed(const Lowering& in, Tensor x, Tensor weight, int64_t groups);
 

@@ -35,6 +35,8 @@ void defineBuiltInOperators(Definer& op) {
   defineUpsampling(op);
   defineViews(op);
   defineWrites(op);
+  defineNarrowFloats(op);
+  defineQuantized(op);
   passes::declareHiddenAliases(op);
 }
 

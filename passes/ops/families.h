@@ -35,4 +35,13 @@ void defineUpsampling(Definer& op);
 void defineViews(Definer& op);
 void defineWrites(Definer& op);
 
+inline constexpr const char* kViews =
+    "t transpose.int detach permute expand expand_as slice.Tensor narrow select.int prim::ConstantChunk view "
+    "reshape "
+    "view_as reshape_as squeeze squeeze.dim squeeze.dims unsqueeze flatten.using_ints unflatten.int";
+
+/// These two add to the definitions of the others.
+void defineNarrowFloats(Definer& op);
+void defineQuantized(Definer& op);
+
 }  // namespace torchgraft::ops

@@ -14,7 +14,8 @@ Tensor withSlopes(Tensor y, std::initializer_list<std::pair<Tensor, Tensor>> slo
   Program& program = *y.program;
   std::optional<Tensor> linear;
   for (const auto& [x, slope] : slopes) {
-    const Tensor term = slope.dtype() == DType::Bool ? select(slope, x, 0) : x * program.detached(slope);
+    // Where it is flat, the gradient is a positive zero.
+    const Tensor term = slope.dtype() == DType::Bool ? select(slope, x, 0) : select(ne(slope, 0), x, 0) * program.detached(slope);
     linear = linear ? *linear + term : term;
   }
   return program.differentiatedAs(y, linear.value());

@@ -3,21 +3,15 @@
 #include "passes/ops/exponential.h"
 #include "passes/ops/families.h"
 #include "passes/ops/indexing.h"
+#include "passes/ops/recurrent_weights.h"
 
 namespace torchgraft::ops {
 namespace {
 
 using graph::RecurrentCall;
-using Tensors = std::vector<Tensor>;
 
-/// Of one layer, in one direction.
-struct Weights {
-  Tensor input;
-  Tensor state;
-  std::optional<Tensor> inputBias;
-  std::optional<Tensor> stateBias;
-  std::optional<Tensor> projection;
-};
+
+
 
 /// The sizes that all operands of a call have to agree on, as numbers or as formulas.
 template <class Number>
@@ -79,10 +73,14 @@ std::vector<TensorSpec> layersShape(const Operands& operands) {
             "an operand does not fit the others");
     x.requiresGrad |= spec.requiresGrad;
   };
-  const std::vector<TensorSpec> weights = operands.tensors(call.weightsPosition);
+  if (hasQuantizedWeights(operands.node())) {
+    require(x.dtype == at::kFloat && size.outputs == size.cells, "the operand is not float32, or its states differ in size");
+  } else {
+    const std::vector<TensorSpec> weights = operands.tensors(call.weightsPosition);
   const auto expected = size.ofWeights(call, size.outputs != size.cells);
   require(weights.size() == expected.size(), "there are too few or too many weights");
   for (size_t i = 0; i < weights.size(); ++i) check(weights[i], expected[i]);
+  }
   for (size_t i = 0; i < call.states.size(); ++i) check(graph::specOf(call.states[i]), size.ofState(call, i));
 
   const int64_t width = size.outputs * call.directions;
@@ -96,14 +94,11 @@ std::vector<TensorSpec> layersShape(const Operands& operands) {
   return results;
 }
 
-Tensor linear(Tensor x, Tensor weight, std::optional<Tensor> bias = {}) {
-  const Tensor product = x.program->matmul(x, x.program->permute(weight, {1, 0}));
-  return bias ? product + *bias : product;
-}
+
 
 /// The next states. `fromInput` is the input's share of the gates.
 Tensors cell(const RecurrentCall& call, Tensor fromInput, const Tensors& states, const Weights& weights) {
-  const Tensor fromState = linear(states[0], weights.state, weights.stateBias);
+  const Tensor fromState = weights.state(states[0]);
   const auto gate = [&, width = fromState.sizes()[1] / call.gates](Tensor gates, int64_t i) {
     return narrow(gates, 1, width * i, width);
   };
@@ -118,7 +113,7 @@ Tensors cell(const RecurrentCall& call, Tensor fromInput, const Tensors& states,
   const Tensor memory =
       sigmoidOf(gate(gates, 1)) * states[1] + sigmoidOf(gate(gates, 0)) * tanhOf(gate(gates, 2));
   const Tensor output = sigmoidOf(gate(gates, 3)) * tanhOf(memory);
-  return {weights.projection ? linear(output, *weights.projection) : output, memory};
+  return {weights.projection ? (*weights.projection)(output) : output, memory};
 }
 
 /// Where the rows of a packed sequence would lie in a padded one. The loop runs on the whole batch, and a
@@ -149,33 +144,29 @@ struct Packing {
 };
 
 /// Returns the output, and then the last states.
-Tensors runLayer(const RecurrentCall& call, Tensor x, const Tensors& initial, const Weights& weights,
+Tensors runLayer(const RecurrentCall& call, Tensor x, const Tensors& initial, Weights weights,
                  const std::optional<Packing>& packing, bool isReversed) {
   Program& program = *x.program;
-  const Tensor fromInput = linear(x, weights.input, weights.inputBias);
+  const Tensor fromInput = weights.input(x);
   const auto ordered = [&](Tensor sequence) { return isReversed ? program.flip(sequence, 0) : sequence; };
   Tensors sequences{ordered(packing ? packing->row : fromInput)};
   const Size steps = sequences[0].sizes()[0];
   // A weight that is not packed is transposed once, and not in each round.
-  const bool isReused = steps > 1 && initial[0].sizes()[0] > 1;
-  const Tensor recurrent =
-      isReused && !weights.state.isFrozen() ? program.copy(weights.state, {0, 1}) : weights.state;
-  for (const std::optional<Tensor> same : {packing ? std::optional(fromInput) : std::nullopt,
-                                           {recurrent},
-                                           weights.stateBias,
-                                           weights.projection}) {
-    if (!same) continue;
-    Sizes sizes = same->sizes();
+  Tensor& recurrent = weights.state.operands.front();
+  if (steps > 1 && initial[0].sizes()[0] > 1 && !recurrent.isFrozen()) recurrent = program.copy(recurrent, {0, 1});
+  const auto inEachRound = [&](Tensor same) {
+    Sizes sizes = same.sizes();
     sizes.insert(sizes.begin(), steps);
-    sequences.push_back(program.broadcast(*same, sizes));
-  }
+    sequences.push_back(program.broadcast(same, sizes));
+  };
+  if (packing) inEachRound(fromInput);
+  for (const Tensor* operand : weights.ofRounds()) inEachRound(*operand);
 
   const Tensors histories =
       program.loop(initial, sequences, [&](const Tensors& states, const Tensors& slices) {
         auto slice = slices.begin() + (packing ? 2 : 1);
-        Weights own{.input = {}, .state = *slice++, .inputBias = {}, .stateBias = {}, .projection = {}};
-        if (weights.stateBias) own.stateBias = *slice++;
-        if (weights.projection) own.projection = *slice++;
+        Weights own = weights;
+        for (Tensor* operand : own.ofRounds()) *operand = *slice++;
         if (!packing) return cell(call, slices[0], states, own);
         const Size rows = slices[1].sizes()[0];
         Tensors next = cell(call, indexWith(slices[1], {{0, atMost(slices[0], rows - 1)}}), states, own);
@@ -204,9 +195,8 @@ Tensors layers(const Lowering& in) {
       tensor::requireEqual(tensor.sizes()[dim], expected[dim]);
     return tensor;
   };
-  Tensors listed;
-  for (const Sizes& sizes : size.ofWeights(call, projects))
-    listed.push_back(lowered(in.node().input(call.weightsPosition)->node()->input(listed.size()), sizes));
+  const std::vector<Sizes> expected = size.ofWeights(call, projects);
+  const std::vector<Weights> listed = hasQuantizedWeights(in.node()) ? quantizedWeights(in, call, expected) : floatWeights(in, call, expected);
 
   Tensor x = call.isBatchFirst ? program.permute(in.operand(0), {1, 0, 2}) : in.operand(0);
   std::optional<Packing> packing;
@@ -216,16 +206,14 @@ Tensors layers(const Lowering& in) {
   for (int64_t layer = 0; layer < call.layers; ++layer) {
     Tensors outputs;
     for (int64_t direction = 0; direction < call.directions; ++direction) {
-      const auto takeIf = [&](bool isThere) { return isThere ? std::optional(*weight++) : std::nullopt; };
-      const Weights weights{*weight++, *weight++, takeIf(call.hasBiases), takeIf(call.hasBiases),
-                            takeIf(projects)};
+      
       Tensors initial;
       for (size_t i = 0; i < call.states.size(); ++i) {
         const Tensor all = lowered(call.states[i], size.ofState(call, i));
         initial.push_back(program.reshape(narrow(all, 0, layer * call.directions + direction, 1),
                                           {size.batch, all.sizes()[2]}));
       }
-      const Tensors results = runLayer(call, x, initial, weights, packing, direction == 1);
+      const Tensors results = runLayer(call, x, initial, *weight++, packing, direction == 1);
       outputs.push_back(results[0]);
       for (size_t i = 0; i < lastStates.size(); ++i) lastStates[i].push_back(results[i + 1]);
     }
@@ -239,12 +227,12 @@ Tensors layers(const Lowering& in) {
 }  // namespace
 
 void defineRecurrentLayers(Definer& op) {
-  for (const std::string name : {"lstm", "gru", "rnn_tanh", "rnn_relu"})
-    op(name + ".input " + name + ".data")
+  op("lstm.input lstm.data gru.input gru.data rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data quantized_lstm.input quantized_gru.input")
         .shape(layersShape)
         .set(&OpDef::lowering, &layers)
         .set(&OpDef::hasNoDerivative)
         .except("dropout in training mode");
+  op("quantized_lstm.input quantized_gru.input").except("dropout in training mode; packed sequences");
 }
 
 }  // namespace torchgraft::ops

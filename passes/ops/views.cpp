@@ -10,6 +10,7 @@
 #include "csrc/symbolic/pieces.h"
 #include "passes/ops/families.h"
 #include "passes/ops/indexing.h"
+#include "csrc/tensor/slicing.h"
 
 namespace torchgraft::ops {
 namespace {
@@ -92,6 +93,18 @@ Size positionIn(const Lowering& in, size_t operand, const Size& size) {
   return in.assumptions().guardLess(position, 0) ? position + size : position;
 }
 
+/// One of the pieces into which a large tensor's rows are split.
+Tensor piece(const Lowering& in, Tensor slice, int64_t dim) {
+  const auto isPiece = [&](const torch::jit::Use& use) {
+    return use.user->kind() == in.node().kind() || in.assumptions().placeholdersOf(*use.user) != nullptr;
+  };
+  const Sizes sizes = slice.sizes();
+  const Size bytes = product(sizes) * bytesOf(slice.dtype());
+  const bool pays = dim == slice.rank() - 1 && sizes.back().isConstant() && sizes.back() >= in.machine().chains.shortestRow &&
+                    (!bytes.isConstant() || bytes >= in.machine().chains.largeBufferBytes);
+  return pays && std::ranges::all_of(in.node().input(0)->uses(), isPiece) ? tensor::computedApart(slice) : slice;
+}
+
 Tensor part(const Lowering& in, const Size& start, const Size& length, int64_t step = 1) {
   const Size size = in.sizesOf(0)[in.dim(1)];
   in.assumptions().guardLess(start, 0);
@@ -127,7 +140,7 @@ std::vector<Tensor> constantChunk(const Lowering& in) {
   std::vector<Tensor> chunks;
   Size start = 0;
   for (const Size& length : symbolic::piecesOf(in.assumptions(), size, usual, count))
-    chunks.push_back(narrow(in.operand(0), dim, std::exchange(start, start + length), in.extent(length)));
+    chunks.push_back(piece(in, narrow(in.operand(0), dim, std::exchange(start, start + length), in.extent(length)), dim));
   return chunks;
 }
 
@@ -176,12 +189,12 @@ void defineViews(Definer& op) {
       })
       .lowersTo([](const Lowering& in) { return in.program().detached(in.operand(0)); });
   op("permute").shape(viewShape).lowersTo(permute);
-  op("expand").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.numbers(1)); });
+  op("expand broadcast_to").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.numbers(1)); });
   op("expand_as").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.sizesOf(1)); });
 
   op("slice.Tensor").set(&OpDef::needsStableNumbers).shape(viewShape).lowersTo(slice);
   op("narrow").set(&OpDef::needsStableNumbers).shape(viewShape).lowersTo([](const Lowering& in) {
-    return part(in, positionIn(in, 2, in.sizesOf(0)[in.dim(1)]), in.numbers(3)[0]);
+    return piece(in, part(in, positionIn(in, 2, in.sizesOf(0)[in.dim(1)]), in.numbers(3)[0]), in.dim(1));
   });
   op("select.int").set(&OpDef::runTimeIndex, 2).shape(viewShape).lowersTo(selectAlong);
   op("prim::ConstantChunk").shape(viewShape).set(&OpDef::lowering, &constantChunk);

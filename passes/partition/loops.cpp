@@ -51,6 +51,22 @@ bool mayCarry(const Value* value, const Node& loop) {
          (value->node()->kind() == prim::ListConstruct && isOnlyStacked(value, loop));
 }
 
+/// Null unless the number follows from constants and from the lengths of a module's lists. Otherwise whether it has
+/// to do with one of those.
+std::optional<bool> countsListed(const Value* number) {
+  const Node& node = *number->node();
+  if (node.kind() == prim::Constant) return false;
+  if (!graph::isArithmetic(node)) return std::nullopt;
+  if (node.kind() == aten::len) return node.input()->node()->kind() == prim::GetAttr ? std::optional(true) : std::nullopt;
+  bool counts = false;
+  for (const Value* input : node.inputs()) {
+    const std::optional<bool> own = countsListed(input);
+    if (!own) return std::nullopt;
+    counts = counts || *own;
+  }
+  return counts;
+}
+
 void unpackCarriedTuple(Node& loop, size_t position) {
   torch::jit::Graph& graph = *loop.owningGraph();
   torch::jit::Block& body = *loop.blocks()[0];
@@ -93,6 +109,10 @@ bool mayBecomeRounds(Node& node) {
   return computes && isTrue(node.input(1)) && isTrue(body.outputs()[0]) && isOnlyIndex(body.inputs()[0]) &&
          std::ranges::all_of(node.inputs().slice(2),
                              [&](const Value* first) { return mayCarry(first, node); });
+}
+
+bool followsStructure(const Node& loop) {
+  return countsListed(loop.input(0)) == true && isTrue(loop.input(1)) && isTrue(loop.blocks()[0]->outputs()[0]);
 }
 
 void keepLoopsRolled(torch::jit::Graph& graph) {

@@ -59,11 +59,14 @@ void mark(Value* value, std::unordered_set<const Value*>& seen) {
     node.i_(observedKey(), 1);
 }
 
-bool usesObservedValue(const Block& block, ObservedValues& values) {
-  return std::any_of(block.nodes().begin(), block.nodes().end(), [&](const Node* node) {
-    const bool uses = values.isUsedBy(*node) || std::ranges::any_of(node->blocks(), [&](const Block* inner) {
-                        return usesObservedValue(*inner, values);
-                      });
+std::vector<const Node*> nodesOf(const Block& block) {
+  return {block.nodes().begin(), block.nodes().end()};
+}
+
+bool usesObservedValue(at::ArrayRef<const Node*> nodes, ObservedValues& values) {
+  return std::ranges::any_of(nodes, [&](const Node* node) {
+    const auto usesOne = [&](const Block* inner) { return usesObservedValue(nodesOf(*inner), values); };
+    const bool uses = values.isUsedBy(*node) || std::ranges::any_of(node->blocks(), usesOne);
     values.add(*node);
     return uses;
   });
@@ -92,6 +95,10 @@ bool ObservedValues::holdsOne(at::ArrayRef<const Value*> values) const {
 }
 
 bool ObservedValues::isUsedBy(const Node& node) const {
+  const auto usesOne = [&](const Block* block) {
+    return std::ranges::any_of(nodesOf(*block), [&](const Node* inner) { return isUsedBy(*inner); });
+  };
+  if (std::ranges::any_of(node.blocks(), usesOne)) return true;
   if (onlyCarries(node) || graph::isTensorQuery(node) || graph::writesSlot(node) || graph::readsSlot(node) ||
       node.kind() == c10::aten::detach)
     return false;
@@ -111,9 +118,13 @@ void ObservedValues::add(const Node& node) {
     observed_.insert(node.outputs().begin(), node.outputs().end());
 }
 
-bool usesObservedValue(const torch::jit::Graph& region) {
+bool usesObservedValue(at::ArrayRef<const Node*> run) {
   ObservedValues values;
-  return usesObservedValue(*region.block(), values);
+  return usesObservedValue(run, values);
+}
+
+bool usesObservedValue(const torch::jit::Graph& region) {
+  return usesObservedValue(nodesOf(*region.block()));
 }
 
 }  // namespace torchgraft::passes

@@ -14,7 +14,7 @@ void unmarkObserved(torch::jit::Node& node);
 /// Follows the nodes of a run or a region in order.
 class ObservedValues {
  public:
-  /// Whether the node computes on such a tensor, which one of the nodes so far has made.
+  /// Whether the node, or one inside it, computes on such a tensor, which one of the nodes so far has made.
   bool isUsedBy(const torch::jit::Node& node) const;
   /// After the nodes in its blocks.
   void add(const torch::jit::Node& node);
@@ -26,6 +26,7 @@ class ObservedValues {
   std::unordered_set<std::string> writtenKeys_;
 };
 
+bool usesObservedValue(at::ArrayRef<const torch::jit::Node*> run);
 bool usesObservedValue(const torch::jit::Graph& region);
 
 }  // namespace torchgraft::passes

@@ -4,6 +4,7 @@
 #include "csrc/graph/edit.h"
 #include "csrc/graph/modes.h"
 #include "csrc/graph/node_kinds.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/graph/slots.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
@@ -91,12 +92,20 @@ void passEarlierContents(Node& region) {
   }
 }
 
+bool lacksDerivative(const Node& node) {
+  const auto isNarrow = [](const Value* value) {
+    const auto* type = value->type()->castRaw<c10::TensorType>();
+    return type != nullptr && c10::isReducedFloatingType(type->scalarType().value_or(at::kFloat));
+  };
+  return ops::definitionOf(node)->hasNoDerivative || std::string_view(node.kind().toUnqualString()).starts_with("unsafe_") ||
+         std::ranges::any_of(node.inputs(), isNarrow) || std::ranges::any_of(node.outputs(), isNarrow);
+}
+
 /// Whether smaller regions might be compiled where this one is refused.
 bool isHopeful(Graph& region) {
   return ops::holdsAtenCall(*region.block()) || !sharedWrites(region).empty() || usesObservedValue(region) ||
          std::ranges::any_of(graph::allNodes(*region.block()), [](Node* node) {
-           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node) ||
-                  ops::definitionOf(*node)->hasNoDerivative;
+           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node) || (node->kind() == c10::prim::Loop && followsStructure(*node)) || lacksDerivative(*node) || graph::touchesQuantized(*node);
          });
 }
 
@@ -156,6 +165,11 @@ bool Partitioner::holdsExcluded(const Node& node) const {
 /// Lowers the node alone, so that a region never holds one that it would have to refuse.
 bool Partitioner::isCompilable(Node& node) const {
   if (holdsExcluded(node)) return diagnostics::leaveOut(node, "turned off by TORCHGRAFT_EXCLUDE");
+  // It cannot be tried alone. If its region is refused, that is split without it.
+  if (graph::touchesQuantized(node))
+    return graph::isBookkeeping(node) || !node.blocks().empty() ||
+           ops::definitionOf(node)->quantizedLowering ||
+           diagnostics::leaveOut(node, "it is not compiled for quantized tensors");
   if (!mayBeSupported(node, node.inputs()) || !mayBeSupported(node, node.outputs())) return false;
   if (graph::isBookkeeping(node) || node.kind() == c10::prim::If || node.kind() == c10::prim::Loop)
     return true;
@@ -218,7 +232,7 @@ void Partitioner::formRegionsBetweenCalls(Graph& graph) const {
 
 void Partitioner::formDifferentiableRegions(Graph& graph) const {
   const auto accepts = [&](Node& node) {
-    return !ops::isAtenCall(node) && !ops::definitionOf(node)->hasNoDerivative && isCompilable(node);
+    return !ops::isAtenCall(node) && !lacksDerivative(node) && isCompilable(node);
   };
   wrapRuns(graph, findRuns(*graph.block(), accepts, {.assume = Assume::InputsToo, .isHopeful = false}),
            graph::MaySplit::WhenPinned);
@@ -228,6 +242,8 @@ void Partitioner::formRegionsBetweenObserved(Graph& graph) const {
   const auto accepts = [&](Node& node) { return ops::isAtenCall(node) || isCompilable(node); };
   std::vector<Run> runs =
       findRuns(*graph.block(), accepts, {.assume = Assume::InputsToo, .endsAtObserved = true});
+  // Such a region would be split again, and for ever.
+  std::erase_if(runs, [](const Run& run) { return usesObservedValue({run.data(), run.size()}); });
   for (Node* node : graph::allNodes(*graph.block())) unmarkObserved(*node);
   wrapRuns(graph, std::move(runs), graph::MaySplit::WhenRefused);
 }

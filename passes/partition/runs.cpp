@@ -5,6 +5,7 @@
 
 #include "csrc/diagnostics/instrument.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/graph/slots.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
@@ -13,6 +14,7 @@
 #include "passes/partition/observed.h"
 #include "passes/partition/shared_writes.h"
 #include "passes/region/ownership.h"
+#include "passes/region/rounds.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -53,7 +55,7 @@ bool isExpectedToRun(Block& branch) {
 bool hasSmallTensors(Block& body) {
   constexpr size_t kMaxElements = 16384;
   return std::ranges::all_of(graph::allNodes(body), [](Node* node) {
-    return !computes(node) || !isTensor(node->outputs().front()) ||
+    return !computes(node) || node->outputs().empty() || !isTensor(node->outputs().front()) ||
            node->outputs().front()->type()->expectRef<c10::TensorType>().numel().value_or(0) <= kMaxElements;
   });
 }
@@ -150,6 +152,12 @@ class RunBuilder {
 
   bool hasFitOperands(Node& node) {
     if (graph::makesTensorOfNumber(node)) return false;
+    const auto isFromOutside = [&](const Value* input) {
+      return graph::isQuantized(input) && !defines(input);
+    };
+    if (graph::touchesQuantized(node) &&
+        (!rules_.isHopeful || std::ranges::any_of(node.inputs(), isFromOutside)))
+      return diagnostics::leaveOut(node, "a quantized tensor would enter or leave a region");
     if (ops::isAtenCall(node) && !hasComputed_) return false;  // It is as cheap before the region.
     if (graph::makesNumberOfTensor(node))
       return diagnostics::leaveOut(node, "it reads a number from a tensor");
@@ -182,7 +190,9 @@ class RunBuilder {
     const auto leave = c10::make_scope_exit([&] { depth_ = depth; });
     for (Block* block : node.blocks()) {
       const std::vector<Node*> inside = graph::allNodes(*block);
-      const bool isRounds = node.kind() == prim::Loop && std::ranges::any_of(inside, computesTensor);
+      const bool isUnrolled = node.kind() == prim::Loop && rules_.isHopeful && followsStructure(node) && !mayBecomeRounds(node);
+      if (isUnrolled) markAsUnrolled(node);
+      const bool isRounds = node.kind() == prim::Loop && !isUnrolled && std::ranges::any_of(inside, computesTensor);
       if (isRounds && !(rules_.isHopeful && mayBecomeRounds(node) && hasSmallTensors(*block)))
         return diagnostics::leaveOut(node,
                                      "a loop that computes on tensors; its body gets regions of its own");
@@ -199,6 +209,8 @@ class RunBuilder {
         members_.insert(inside.begin(), inside.end());
         for (Node* inner : inside) {
           diagnostics::noteNotReached(*inner);
+          if (observed_.isUsedBy(*inner)) return false;
+          if (rules_.endsAtObserved) observed_.add(*inner);
           if (graph::writesSlot(*inner)) writtenKeys_.insert(graph::keyOf(*inner));
           if (inner->kind() == prim::GetAttr && writtenKeys_.contains(graph::keyOf(*inner))) return false;
           if (inner->kind() == prim::Loop) members_.insert(inner->blocks()[0]->param_node());

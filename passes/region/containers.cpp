@@ -124,6 +124,16 @@ std::vector<Value*> broadcastTogether(const std::vector<Value*>& tensors, symbol
   });
 }
 
+/// As in `sizes[dim] = count`.
+Value* withNumberSet(Node& node, symbolic::SizeTracker& tracker) {
+  require(std::ranges::all_of(node.inputs(), [](const Value* input) { return torch::jit::toIValue(input).has_value(); }), "a list of numbers is not known");
+  tensor::Sizes numbers = tracker.numbersOf(node.input(0));
+  numbers[graph::wrapDim(tracker.guardValue(tracker.numbersOf(node.input(1))[0]), std::ssize(numbers))] = tracker.numbersOf(node.input(2))[0];
+  Value* list = node.owningGraph()->insertConstant(c10::fmap(numbers, [&](const tensor::Size& number) { return tracker.exampleOf(number); }));
+  tracker.setFormula(list, std::move(numbers));
+  return list;
+}
+
 /// From here on, a new list takes the place of the old one. No one else may hold that.
 Value* changeList(Node& node, symbolic::SizeTracker& tracker) {
   Graph& graph = *node.owningGraph();
@@ -136,6 +146,11 @@ Value* changeList(Node& node, symbolic::SizeTracker& tracker) {
   require((isSpelledOut || (list->node()->kind() == prim::Constant && inputBehind(list) == nullptr)) &&
               std::ranges::none_of(list->uses(), holdsIt),
           "a list that others can see is changed");
+  if (node.kind() == aten::_set_item) {
+    Value* changed = withNumberSet(node, tracker);
+    list->replaceAllUsesAfterNodeWith(&node, changed);
+    return changed;
+  }
   std::vector<Value*> elements = isSpelledOut ? list->node()->inputs().vec() : std::vector<Value*>();
   Value* popped = nullptr;
   if (node.kind() == aten::pop) {
@@ -175,6 +190,18 @@ std::vector<Value*> resultsOf(Node& node, symbolic::SizeTracker& tracker) {
   }
   tracker.guardOperandValues(node);
   std::vector<Value*> elements = elementsOf(node.input(0));
+  if (kind == aten::add) {
+    std::ranges::copy(elementsOf(node.input(1)), std::back_inserter(elements));
+    return {listOf(elements)};
+  }
+  if (kind == aten::mul) {
+    constexpr int64_t kMaxCopies = 1024;
+    const int64_t copies = Operands(node).constant(1).toInt();
+    require(copies <= kMaxCopies, "a list is too long");
+    std::vector<Value*> all;
+    for (int64_t i = 0; i < copies; ++i) all.insert(all.end(), elements.begin(), elements.end());
+    return {listOf(all)};
+  }
   if (kind == aten::len) return {graph.insertConstant(std::ssize(elements))};
   if (kind == aten::__getitem__ || kind == prim::TupleIndex) {
     return {elements[graph::wrapDim(Operands(node).constant(1).toInt(), std::ssize(elements))]};

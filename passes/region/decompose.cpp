@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "csrc/graph/edit.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
 #include "csrc/pattern/facts.h"
@@ -21,7 +22,7 @@ using torch::jit::Node;
 Rule ruleOf(const std::shared_ptr<const ops::OpDef>& definition, const c10::FunctionSchema& schema) {
   const auto target = [definition](const Match& match) -> std::optional<Pattern> {
     const Node& node = *match.root->node();
-    if (ops::overloadName(node) != definition->overload) return std::nullopt;
+    if (ops::overloadName(node) != definition->overload || graph::touchesQuantized(node)) return std::nullopt;
     try {
       const ops::Decomposition in(node);
       const ops::Expr y = definition->decomposition(in);

@@ -2,6 +2,7 @@
 
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/graph/slots.h"
 #include "csrc/graph/spec.h"
 #include "csrc/ops/aten_call.h"
@@ -24,7 +25,15 @@ bool comparesTensors(torch::jit::Graph& graph) {
 
 bool isAssumable(const c10::IValue& input) {
   return input.isNone() || input.isBool() || input.isInt() || input.isDouble() || input.isIntList() ||
-         input.isDoubleList() || input.isString() || input.isDevice();
+         input.isDoubleList() || input.isString() || input.isDevice() || graph::isPackedWeight(input);
+}
+
+c10::IValue copyToAssume(const c10::IValue& input) {
+  if (!input.isObject()) return input.deepcopy();
+  // The original holds the compilation unit, and so would hold the plan that holds it.
+  const auto copy = c10::ivalue::Object::create(c10::StrongTypePtr(nullptr, input.toObjectRef().type()), 1);
+  copy->setSlot(0, input.toObjectRef().getSlot(0));
+  return copy;
 }
 
 bool takesRunTimeNumber(const Value& input) {
@@ -70,8 +79,8 @@ void bindInputs(torch::jit::Graph& graph, at::ArrayRef<c10::IValue> inputs, symb
     } else if ((actual.isInt() || actual.isDouble()) && takesRunTimeNumber(*input)) {
       input->setType(actual.type());
     } else if (isAssumable(actual)) {
-      Value* constant = graph::replaceWithConstant(input, actual.deepcopy());
-      if (actual.isList() || actual.isString())
+      Value* constant = graph::replaceWithConstant(input, copyToAssume(actual));
+      if (actual.isList() || actual.isString() || actual.isObject())
         constant->node()->i_(c10::attr::index, static_cast<int64_t>(input->offset()));
       if (const symbolic::InputSizes* numbers = tracker.ofInput(input))
         tracker.setFormula(constant, numbers->sizes);

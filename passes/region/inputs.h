@@ -11,6 +11,8 @@ bool takesRunTimeNumber(const torch::jit::Value& input);
 
 /// Whether a signature describes this input, which is no tensor, by its value.
 bool isAssumable(const c10::IValue& input);
+/// Of such an input: a copy that no one else can change.
+c10::IValue copyToAssume(const c10::IValue& input);
 
 /// Whether it matters to the graph's values if two tensors are one, or share their memory.
 bool dependsOnIdentity(torch::jit::Graph& graph);
@@ -26,7 +28,7 @@ size_t identityOf(at::ArrayRef<c10::IValue> inputs, size_t position, at::ArrayRe
 /// inputs that a signature describes.
 void bindInputs(torch::jit::Graph& graph, at::ArrayRef<c10::IValue> inputs, symbolic::SizeTracker& tracker);
 
-/// The input of which bindInputs() made this list or string, or null.
+/// The input of which bindInputs() made this list, string or packed weight, or null.
 torch::jit::Value* inputBehind(torch::jit::Value* value);
 
 }  // namespace torchgraft::passes

@@ -1,6 +1,7 @@
 #include "passes/region/lower.h"
 
 #include "csrc/graph/bookkeeping.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/graph/spec.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
@@ -20,6 +21,12 @@ using torch::jit::Value;
 
 std::vector<Tensor> lowerOperator(const ops::Lowering& in) {
   const auto definition = ops::definitionOf(in.node());
+  if (graph::touchesQuantized(in.node())) {
+    graph::require(definition->quantizedLowering != nullptr, "it is not compiled for quantized tensors");
+    std::vector<Tensor> outputs = definition->quantizedLowering(in);
+    in.guardOtherOperands();
+    return outputs;
+  }
   if (definition->decomposition) {
     definition->decomposition(ops::Decomposition(in.node()));  // Throws its own reason, if it has one.
     throw Unsupported("the decomposition of " + definition->overload + " does not give its dtype or sizes");
@@ -49,7 +56,8 @@ void lowerNode(const torch::jit::Node& node, ops::GraphLowering& graph) {
     const TensorSpec spec = graph::specOf(output);
     const auto sizes =
         c10::fmap(tensor.sizes(), [&](const Size& size) { return graph.tracker.exampleOf(in.extent(size)); });
-    if (sizes != spec.sizes || tensor.dtype() != ops::requireKernelType(spec.dtype)) {
+    if (sizes != spec.sizes ||
+        tensor.dtype() != ops::requireKernelType(spec.dtype == at::kQUInt8 ? at::kFloat : spec.dtype)) {
       throw std::logic_error(ops::overloadName(node) + " computes another type than its shape function gave");
     }
   }
@@ -111,6 +119,7 @@ Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> resul
   context.lowered.program = tensor::Program(/*isDifferentiated=*/request != nullptr);
   lowerBlock(*graph.block(), context);
   for (size_t i = 0; i < results.size(); ++i) {
+    graph::require(!c10::isQIntType(results[i].dtype), "a quantized tensor leaves the region");
     const Tensor result = context.tensorOf(graph.outputs()[i]);
     // The strides of an empty tensor follow no rule.
     if (product(result.sizes()) == 0) {

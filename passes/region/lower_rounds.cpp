@@ -120,6 +120,7 @@ std::vector<Tensor> lowerRounds(const Node& node, ops::GraphLowering& graph, Low
   graph::require(graph.tracker.guardLess(hiddenBytes * slices.rounds, kMaxHistoryBytes),
                  "a loop has too many rounds");
   slices.takeConstants();
+  std::ranges::move(inner.lowered.kept, std::back_inserter(graph.lowered.kept));
 
   const auto sizes = c10::fmap(results, [](Tensor x) { return x.sizes(); });
   const std::vector<Tensor> histories = in.program().loop(initial, slices.sequences, std::move(body));

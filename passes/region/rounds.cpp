@@ -282,6 +282,10 @@ bool keepsRounds(Node& loop, symbolic::SizeTracker& tracker) {
          tracker.guardLess(1, tracker.numbersOf(loop.input(0))[0]);
 }
 
+void markAsUnrolled(Node& loop) {
+  loop.i_(c10::attr::value, 0);  // The rounds that have been peeled off.
+}
+
 void makeRounds(Node* loop, symbolic::SizeTracker& tracker, Specialization& specialization,
                 const std::function<void(Block&)>& evaluate) {
   RoundsBuilder(*loop, tracker, specialization).build(evaluate);

@@ -16,6 +16,8 @@ bool countsRounds(const torch::jit::Node& node);
 /// Whether a loop computes on tensors for two rounds or more. Any other is unrolled.
 bool keepsRounds(torch::jit::Node& loop, symbolic::SizeTracker& tracker);
 
+void markAsUnrolled(torch::jit::Node& loop);
+
 /// Replaces such a loop by a Rounds node, whose block `evaluate` specializes. A list that the loop fills, and
 /// a tensor whose rows it fills, get their contents after it. Throws Unsupported.
 void makeRounds(torch::jit::Node* loop, symbolic::SizeTracker& tracker, Specialization& specialization,

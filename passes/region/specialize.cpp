@@ -162,6 +162,7 @@ class Evaluator {
     const std::string_view name = node.kind().toUnqualString();
     if (name == "device") return tensor.device;
     if (name == "is_cpu") return tensor.device.is_cpu();
+    if (name == "is_quantized") return c10::isQIntType(tensor.dtype);
     if (name == "is_cuda") return tensor.device.is_cuda();
     if (name == "requires_grad") {
       require(!result_.views.contains(node.input()->node()) || !tensor.requiresGrad,

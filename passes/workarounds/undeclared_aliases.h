@@ -4,6 +4,7 @@
 
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
+#include "csrc/graph/quantized.h"
 
 namespace torchgraft::passes {
 
@@ -16,13 +17,14 @@ inline void declareHiddenAliases(ops::Definer& op) {
   for (const char* name : {
       "aten::_unsafe_view", "aten::align_tensors", "aten::alpha_dropout", "aten::atleast_1d", "aten::atleast_2d",
       "aten::atleast_3d", "aten::broadcast_tensors", "aten::cartesian_prod", "aten::conj_physical",
-      "aten::dequantize", "aten::dropout", "aten::feature_alpha_dropout", "aten::feature_dropout",
+      "aten::dropout", "aten::feature_alpha_dropout", "aten::feature_dropout",
       "aten::meshgrid", "aten::sum_to_size", "aten::to_dense", "aten::type_as", "aten::unsafe_chunk",
       "aten::unsafe_split", "aten::unsafe_split_with_sizes", "prim::ConstantChunk"}) {
     declare(name, [](const torch::jit::Node&) { return true; });
   }
   // clang-format on
 
+  declare("aten::dequantize", [](const torch::jit::Node& node) { return !graph::isQuantized(node.input(0)); });
   // Of one operand, it may be a view.
   declare("aten::einsum", [](const torch::jit::Node& node) {
     const torch::jit::Node* operands = node.inputs().size() > 1 ? node.input(1)->node() : nullptr;

@@ -46,7 +46,7 @@ POINTWISE = [
 VIEWS = family("""
     {x}.t(); {x}.transpose({dim()}, {dim()}); {x}.permute({order()}); {x}.unsqueeze({dim()}); {x}.squeeze(); {x}.squeeze({dim()})
     {x}.select({dim()}, {small()}); {x}[{small()}]; {x}[{small()}:]; {x}[..., :{small()}]; {x}[:, ::{size()}]
-    {x}.narrow({dim()}, {small()}, {size()}); {x}.expand_as({y()}); {x}.unsqueeze(0).expand([{size()}] + list({x}.shape))
+    {x}.narrow({dim()}, {small()}, {size()}); {x}.broadcast_to({y()}.shape); {x}.expand_as({y()}); {x}.unsqueeze(0).expand([{size()}] + list({x}.shape))
     {x}.reshape(-1); {x}.view(-1, {x}.size(-1)); {x}.reshape({x}.size(0), -1); {x}.reshape(-1, {size()}); {x}.flatten({dim()})
     {x}.unflatten({dim()}, [-1, {size()}]); {x}.view_as({y()}); {x}.reshape_as({y()}); {x}.detach()
     {x}.chunk({size()}, {dim()})[{pick(0, -1)}]; {x}.split({size()}, {dim()})[{pick(0, -1)}]; {x}.unbind({dim()})[{pick(0, -1)}]
@@ -290,6 +290,8 @@ BRANCHES = [
     "parts = [{x} * 2]\nif {condition()}:\n    parts.append({x} + 1)\nRESULT = torch.cat(parts)",
     "parts = torch.jit.annotate(list[torch.Tensor], [])\nheld = (parts, k)\nparts.append({x} * 2)\nparts.append({expression()})\nRESULT = {pick('parts[0]', 'parts.pop()', 'parts.pop(k)', 'held[0][-1]')} * len(parts)",
     "sizes = {x}.size() if flag else [{x}.numel()]\nsizes = list(sizes)\nRESULT = ({x} * 2).reshape(sizes)\nfor _ in range({pick(1, 2, 'k')}):\n    sizes.append(1)\nRESULT = RESULT.reshape(sizes) + 1",
+    "sizes = list({x}.shape)\nheld = {pick('sizes', 'list(sizes)')}\nsizes[{dim()}] = {pick(3, 'k', 'len(sizes)', 'sizes[0] + 1')}\nRESULT = ({x} * 2).new_ones(sizes) * held[0] + {x}.sum()",
+    "parts = [{x} * 2] * {small()} + [{x} + 1]\nRESULT = torch.stack(parts)",
     "sizes = [1]\nRESULT = {x} * 2\nif {condition()}:\n    sizes.insert(0, RESULT.sum().dim() + 2)\nRESULT = RESULT.repeat(sizes + [1] * {x}.dim())",
 ]
 """Whole statements."""

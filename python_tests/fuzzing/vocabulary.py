@@ -11,7 +11,7 @@ from torchgraft import _C
 SCHEMAS = [
     (torch._C.parse_schema(text), is_pointwise)
     for text, is_pointwise in _C.operators()
-    if text.startswith("aten::")
+    if text.startswith("aten::") and "quantize" not in text  # test_quantized.py draws those.
 ]
 BY_TYPE = {"Tensor": "{y()}", "number": "{number()}", "float": "{real()}", "bool": "{flag()}"}
 BY_NAME = {

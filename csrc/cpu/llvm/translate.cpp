@@ -78,6 +78,7 @@ class Translator {
       case Code::FirstTask: return function_->getArg(3);
       case Code::EndTask: return function_->getArg(4);
       case Code::Elementwise: return emitElementwise(instruction, operands);
+      case Code::Dot: return b_.addDot(operands[0], operands[1], operands[2], lanes);
       case Code::Splat: return b_.splat(operands[0], lanes);
       case Code::Shuffle:
         return b_.shuffle(operands[0], operands[1], definition(operandIds[0]).lanes, immediates);

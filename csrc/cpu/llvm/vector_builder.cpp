@@ -1,7 +1,10 @@
 #include "csrc/cpu/llvm/vector_builder.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <cmath>
 #include <stdexcept>
+#include <llvm/Analysis/VectorUtils.h>
 
 namespace torchgraft::cpu {
 namespace {
@@ -19,7 +22,9 @@ llvm::Type* widen(llvm::Type* element, int lanes) {
 }  // namespace
 
 llvm::Type* VectorBuilder::typeOf(DType dtype, int lanes) {
-  if (isFloat(dtype)) return widen(byPrecision(dtype, getFloatTy(), getDoubleTy()), lanes);
+  // Narrow floats are only bits.
+  if (isFloat(dtype) && !isNarrow(dtype))
+    return widen(byPrecision(dtype, getFloatTy(), getDoubleTy()), lanes);
   return widen(getIntNTy(dtype == DType::Bool ? 1 : 8 * bytesOf(dtype)), lanes);
 }
 
@@ -102,11 +107,45 @@ Value* VectorBuilder::arithmetic(Op op, DType dtype, int lanes, llvm::ArrayRef<V
   }
 }
 
+Value* VectorBuilder::addDot(Value* left, Value* right, Value* sum, int lanes) {
+  namespace intrinsic = llvm::Intrinsic;
+  if (right->getType() == sum->getType())
+    return CreateIntrinsic(
+        lanes == 16 ? intrinsic::x86_avx512_vpdpbusd_512 : intrinsic::x86_avx512_vpdpbusd_256, {},
+        {sum, left, right});
+  llvm::Type* halves = typeOf(DType::Int16, 2 * lanes);
+  const auto pairs = lanes == 16  ? intrinsic::x86_avx512_pmaddw_d_512
+                     : lanes == 8 ? intrinsic::x86_avx2_pmadd_wd
+                                  : intrinsic::x86_sse2_pmadd_wd;
+  Value* weights = CreateSExt(CreateBitCast(right, typeOf(DType::Int8, 2 * lanes)), halves);
+  return CreateAdd(sum, CreateIntrinsic(pairs, {}, {CreateBitCast(left, halves), weights}));
+}
+
+Value* VectorBuilder::widenFloats(Value* bits, DType from, int lanes) {
+  llvm::Type* type = typeOf(DType::Float32, lanes);
+  if (from == DType::Float16) return CreateFPExt(CreateBitCast(bits, widen(getHalfTy(), lanes)), type);
+  return CreateBitCast(CreateShl(CreateZExt(bits, typeOf(DType::Int32, lanes)), 16), type);
+}
+
+/// To nearest, and ties to even.
+Value* VectorBuilder::narrowFloats(Value* value, DType to, int lanes) {
+  llvm::Type* type = typeOf(to, lanes);
+  if (to == DType::Float16) return CreateBitCast(CreateFPTrunc(value, widen(getHalfTy(), lanes)), type);
+  llvm::Type* words = typeOf(DType::Int32, lanes);
+  Value* bits = CreateBitCast(value, words);
+  Value* half = CreateAdd(CreateAnd(CreateLShr(bits, 16), 1), llvm::ConstantInt::get(words, 0x7FFF));
+  Value* rounded = CreateOr(CreateAdd(bits, half), CreateSExt(CreateFCmpUNO(value, value), words));
+  return CreateTrunc(CreateLShr(rounded, 16), type);
+}
+
 Value* VectorBuilder::cast(Value* value, DType from, DType to, int lanes) {
+  if (isFloat(from) && isNarrow(from)) return widenFloats(value, from, lanes);
+  if (isFloat(to) && isNarrow(to)) return narrowFloats(value, to, lanes);
   llvm::Type* type = typeOf(to, lanes);
   if (to == DType::Bool)
     return arithmetic(Op::NotEqual, from, lanes, {value, llvm::Constant::getNullValue(value->getType())});
-  if (from == DType::Bool) return isFloat(to) ? CreateUIToFP(value, type) : CreateZExt(value, type);
+  if (from == DType::Bool || from == DType::UInt8)
+    return isFloat(to) ? CreateUIToFP(value, type) : CreateZExt(value, type);
   if (!isFloat(from)) return isFloat(to) ? CreateSIToFP(value, type) : CreateSExtOrTrunc(value, type);
   if (isFloat(to)) return CreateFPCast(value, type);
 
@@ -189,6 +228,11 @@ void VectorBuilder::store(const Address& address, Value* value, DType dtype, int
     for (int lane = 0; lane < lanes; ++lane) {
       CreateAlignedStore(CreateExtractElement(value, lane), elementAt(address, dtype, lane), alignment);
     }
+  } else if (address.mask == nullptr && lanes != padded(lanes) && machine_.isa != Isa::Avx512) {
+    // AVX2's masked stores are slow on AMD's cores. Two plain ones overlap instead.
+    const int half = padded(lanes) / 2;
+    for (const int first : {0, lanes - half})
+      CreateAlignedStore(CreateShuffleVector(value, llvm::createSequentialMask(first, half, 0)), elementAt(address, dtype, first), alignment);
   } else if (Value* mask = maskOf(address, lanes)) {
     CreateMaskedStore(value, elementAt(address, dtype, 0), alignment, mask);
   } else {

@@ -22,6 +22,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   /// Any operation but a cast or a check. `dtype` is that of the last operand.
   llvm::Value* arithmetic(Op op, DType dtype, int lanes, llvm::ArrayRef<llvm::Value*> operands);
   llvm::Value* cast(llvm::Value* value, DType from, DType to, int lanes);
+  llvm::Value* addDot(llvm::Value* left, llvm::Value* right, llvm::Value* sum, int lanes);
 
   /// Lanes lie `stride` elements apart, from `pointer` + `offset` on.
   struct Address {
@@ -37,6 +38,8 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
  private:
   llvm::Type* storedTypeOf(DType dtype, int lanes = 1);
+  llvm::Value* widenFloats(llvm::Value* bits, DType from, int lanes);
+  llvm::Value* narrowFloats(llvm::Value* value, DType to, int lanes);
   llvm::Constant* firstLanes(int lanes);
   llvm::Value* maskOf(const Address& address, int lanes);
   llvm::Value* elementAt(const Address& address, DType dtype, int lane);

@@ -88,6 +88,10 @@ Value Builder::elementwise(Op op, DType dtype, const Values& operands) {
   return emitPure(std::move(instruction));
 }
 
+Value Builder::addDot(Value left, Value right, Value sum) {
+  return emitPure({Code::Dot, sum.dtype(), sum.lanes(), {splat(left, sum.lanes()).id, right.id, sum.id}});
+}
+
 Value Builder::splat(Value value, int lanes) {
   if (value.lanes() == lanes) return value;
   return emitPure({.code = Code::Splat, .dtype = value.dtype(), .lanes = lanes, .operands = {value.id}});

@@ -58,6 +58,7 @@ class Builder {
   Value endTask() { return emitPure({.code = Code::EndTask}); }
 
   Value elementwise(Op op, DType dtype, const Values& operands);
+  Value addDot(Value left, Value right, Value sum);
   Value splat(Value value, int lanes);
   /// Lane i takes lane source(i) of `a` followed by `b`, two vectors of one length.
   Value shuffle(Value a, Value b, int lanes, const std::function<int64_t(int)>& source);

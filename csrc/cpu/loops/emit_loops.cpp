@@ -39,7 +39,8 @@ class Emitter {
   Step stepOf(Kernel kernel) {
     std::set<int> reads = result_.buffers.ownersOf(kernel.buffersRead());
     std::set<int> writes = result_.buffers.ownersOf(kernel.buffersWritten());
-    const auto packFrozen = [&](int source, const Packing& packing) {
+    const auto packFrozen = [&](int source, Packing packing) {
+      packing.filters = result_.buffers[source].filters;
       result_.weights.push_back({result_.slots.at(source), packing});
       return *reads.insert(addSlot(result_.buffers.add({.storage = Storage::Input}))).first;
     };
@@ -48,6 +49,8 @@ class Emitter {
     const std::set<int> used =
         result_.buffers.ownersOf({nest.invocation.buffers.begin(), nest.invocation.buffers.end()});
     std::erase_if(reads, [&](int buffer) { return !used.contains(buffer); });
+    if (std::ranges::any_of(reads, [&](int buffer) { return result_.buffers[buffer].filters.has_value(); }))
+      throw std::logic_error("transformed filters are read, but not packed");
 
     result_.workspaceBytes = std::max(result_.workspaceBytes, nest.function.workspaceBytes);
     const auto [entry, isNew] = distinct_.try_emplace(nest.function, distinct_.size());

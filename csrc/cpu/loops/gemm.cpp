@@ -19,14 +19,14 @@ class GemmEmitter : GemmTiling {
         right_(kernel.product->right),
         depth_(kernel.product->depth),
         machine_(machine),
-        lanes_(machine.lanes(left_.access.dtype)),
+        lanes_(machine.lanes(kernel.product->dtype())),
         inner_(product({depth_.begin() + 1, depth_.end()}).constant()),
         isChunked_(depth_[0] != chunk),
         spreadsRows_(!rows.isConstant() && columns.isConstant() && depth_.size() == 1),
         b_(kernel),
         sumsOfPanel_((isChunked_ ? block + 2 * height : height) * panel),
-        sums_(b_.workspace(left_.access.dtype, sumsOfPanel_ * sweep)),
-        copy_(b_.workspace(left_.access.dtype, method == Method::Copied ? chunk * inner_ * panel : 0)) {}
+        sums_(b_.workspace(kernel.product->dtype(), sumsOfPanel_ * sweep)),
+        copy_(b_.workspace(kernel.product->dtype(), method == Method::Copied ? chunk * inner_ * panel : 0)) {}
 
   LoopNest emit() && {
     std::vector<TiledAxis> tasks;
@@ -98,8 +98,8 @@ class GemmEmitter : GemmTiling {
         ahead.push_back(start + atMost(number * share, count - share) * spacing + (distance + spacing * i));
       return ahead;
     };
-    const int bytes = bytesOf(left_.access.dtype);
-    if (method == Method::Frozen && (columns > panel || isChunked_))
+    const int bytes = bytesOf(right_.access.dtype);
+    if (method == Method::Frozen && (hasManyPanels || isChunked_))
       return parts(ceilDiv(panel * bytes, kAlignment), kAlignment / bytes, chunk * inner_ * panel);
     const Size& stride = right_.access.address.strides[columnAxis];
     if (method == Method::Dot && columns * stride * bytes >= machine_.outOfL2Bytes)
@@ -131,7 +131,7 @@ class GemmEmitter : GemmTiling {
       const Band band = bandOf(number, tiles, tallest);
       tile.sums = {sums_, isChunked_ ? sumsStart + (number - firstTile) * tallest * panel : sumsStart, panel};
       tile.ahead = linesAhead(tile.columns.offset, number - firstTile);
-      if (product(kernel_.extents) * bytesOf(left_.access.dtype) >= machine_.outOfL2Bytes &&
+      if (product(kernel_.extents) * bytesOf(sums_.dtype()) >= machine_.outOfL2Bytes &&
           method != Method::Swept)
         b_.loop(b_.index(0), band.height, 1,
                 [&](Value i) { prefetchForEpilogue(band.top + i, column, width); });
@@ -168,7 +168,9 @@ class GemmEmitter : GemmTiling {
       for (size_t i = 0; i < steps.size(); ++i) tile.depth[i].rightStep = steps[i];
     } else if (method == Method::Frozen) {
       tile.columns.stride = 1;
-      if (!isLanewise) tile.width.lanes = static_cast<int>(roundUp(width.lanes, lanes_ / 2));
+      if (!isLanewise)
+        tile.width.lanes =
+            static_cast<int>(roundUp(width.lanes, isFloat(sums_.dtype()) ? lanes_ / 2 : lanes_));
     }
     return tile;
   }

@@ -1,6 +1,7 @@
 #include "csrc/cpu/loops/gemm_tiling.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace torchgraft::cpu {
 namespace {
@@ -19,8 +20,8 @@ class Tiler : public GemmTiling {
         chainsInFlight_(machine.chainsInFlight),
         outOfL2Bytes_(machine.outOfL2Bytes),
         registers_(machine.registers),
-        lanes_(machine.lanes(left_.access.dtype)),
-        bytes_(bytesOf(left_.access.dtype)) {
+        lanes_(machine.lanes(kernel.product->dtype())),
+        bytes_(bytesOf(kernel.product->dtype())) {
     chooseAxes();
     method = chooseMethod();
     chooseTile();
@@ -58,13 +59,25 @@ class Tiler : public GemmTiling {
     }
   }
 
+  /// Those along which there are several right operands.
+  std::vector<size_t> batchAxes() const {
+    std::vector<size_t> axes;
+    for (size_t axis = 0; axis < kernel_.extents.size(); ++axis) {
+      if (axis != columnAxis && strideOf(right_, axis) != 0) axes.push_back(axis);
+    }
+    return axes;
+  }
+
   Method chooseMethod() const {
     const Sizes& strides = right_.access.address.strides;
-    const bool isOneMatrix =
-        std::ranges::count(strides, Size(0)) + (strides[columnAxis] != 0) == std::ssize(strides);
+    const auto isConstant = [](const Size& size) { return size.isConstant(); };
     const bool isFixed =
-        columns.isConstant() && total_.isConstant() && right_.access.address.offset.isConstant();
-    const bool canPack = right_.isFrozen && isOneMatrix && isFixed;
+        columns.isConstant() && total_.isConstant() && right_.access.address.offset.isConstant() &&
+        std::ranges::all_of(batchAxes(), isConstant,
+                            [&](size_t axis) { return kernel_.extents[axis] * strides[axis]; });
+    const bool canPack =
+        right_.isFrozen && isFixed && (batchAxes().empty() || (!isLanewise && 2 * columns > lanes_));
+    if (!isFloat(left_.access.dtype)) return Method::Frozen;
     const bool canDot = !isLanewise && left_.steps.back() == 1 && (right_.steps.back() == 1 || canPack) &&
                         total_ >= lanes_ && 2 * depth_.back() >= lanes_;
     if (canDot && 2 * columns <= lanes_) return Method::Dot;
@@ -147,6 +160,12 @@ class Tiler : public GemmTiling {
                     width};
     for (size_t i = 0; i < depth_.size(); ++i)
       packing.depth.push_back({depth_[i].constant(), right_.steps[i].constant()});
+    const std::vector<size_t> batch = batchAxes();
+    Size step = total_ * roundUp(columns.constant(), width);
+    for (auto axis = batch.rbegin(); axis != batch.rend(); step *= kernel_.extents[*axis++])
+      packing.batch.insert(packing.batch.begin(), {kernel_.extents[*axis].constant(),
+                                                   std::exchange(address.strides[*axis], step).constant()});
+    hasManyPanels = columns > width || !batch.empty();
     right_.access.buffer = packFrozen(right_.access.buffer, packing);
     address.offset = 0;
     address.strides[columnAxis] = total_;  // True of the first column of every panel.
@@ -166,9 +185,26 @@ class Tiler : public GemmTiling {
   int bytes_;
 };
 
+/// One instruction multiplies a word of the left operand by as many integers of the right one, and adds them
+/// up. From here on, such a group is one element.
+void groupIntegers(Product& product) {
+  const int64_t group = bytesOf(DType::Int32) / bytesOf(product.left.access.dtype);
+  product.depth.back() = product.depth.back() / group;
+  product.left.access.dtype = DType::Int32;
+  product.right.access.dtype = group == 2 ? DType::Int16 : DType::Int32;
+  for (Product::Factor* factor : {&product.left, &product.right}) {
+    Affine& address = factor->access.address;
+    address.offset = address.offset / group;
+    for (Size& stride : address.strides) stride = stride / group;
+    for (Size& step : factor->steps) step = step / group;
+    factor->steps.back() = 1;
+  }
+}
+
 }  // namespace
 
 GemmTiling tileGemm(Kernel& kernel, const MachineModel& machine, const PackFrozen& packFrozen) {
+  if (!isFloat(kernel.product->dtype())) groupIntegers(*kernel.product);
   return Tiler(kernel, machine, packFrozen);
 }
 

@@ -11,10 +11,9 @@ namespace torchgraft::cpu {
 namespace {
 
 std::string_view mnemonic(const Instruction& instruction) {
-  constexpr std::array kNames{"constant",  "lanes",  "size",      "first_task", "end_task",
-                              "parameter", "target", "workspace", "",           "splat",
-                              "shuffle",   "load",   "store",     "prefetch",   "loop",
-                              "index",     "carry",  "result",    "if"};
+  constexpr std::array kNames{"constant",  "lanes", "size",  "first_task", "end_task", "parameter", "target",
+                              "workspace", "",      "dot",   "splat",      "shuffle",  "load",      "store",
+                              "prefetch",  "loop",  "index", "carry",      "result",   "if"};
   static_assert(kNames.size() == static_cast<size_t>(Code::If) + 1);
   return instruction.code == Code::Elementwise ? nameOf(instruction.op)
                                                : kNames.at(static_cast<size_t>(instruction.code));

@@ -40,6 +40,11 @@ Values walk(Builder& b, const std::vector<DepthLoop>& runs, const Values& sums, 
   return walk(b, joined(b, runs), b.index(0), b.index(0), sums, innermost);
 }
 
+Value addProduct(Value left, Value right, Value sum) {
+  if (!isFloat(sum.dtype())) return sum.builder->addDot(left, right, sum);
+  return mulAdd(left.cast(sum.dtype()), right.cast(sum.dtype()), sum);
+}
+
 Value zerosLike(Value value, int lanes) {
   return value.builder->splat(value.constant(0), lanes);
 }
@@ -94,7 +99,7 @@ void emitOuterProducts(Builder& b, const Tile& tile, const std::vector<Width>& w
   const auto& [columns, columnsStart, stride] = tile.columns;
   Values sums;
   for (int64_t i = 0; i < std::ssize(places) * vectors; ++i)
-    sums.push_back(zerosLike(rows, widths[i % vectors].lanes));
+    sums.push_back(zerosLike(tile.sums.pointer, widths[i % vectors].lanes));
 
   sums = walk(b, tile.depth, sums, [&](const DepthLoop& run, Value left, Value right, const Values& initial) {
     return accumulate(b, tile, run.count, initial, [&](Value k, int64_t shift, Values next) {
@@ -109,7 +114,7 @@ void emitOuterProducts(Builder& b, const Tile& tile, const std::vector<Width>& w
         const Value element =
             b.load(rows, rowsStart + left + k * run.leftStep + (places[i] + run.leftStep * shift));
         for (int64_t v = 0; v < vectors; ++v)
-          next[i * vectors + v] = mulAdd(element, across[v], next[i * vectors + v]);
+          next[i * vectors + v] = addProduct(element, across[v], next[i * vectors + v]);
       }
       return next;
     });
@@ -142,7 +147,7 @@ void emitLanewiseProducts(Builder& b, const Tile& tile) {
         const Value weight = b.load(tile.columns.pointer, column, width);
         for (size_t i = 0; i < next.size(); ++i) {
           const Value row = rowsStart + j + left + k * run.leftStep + (places[i] + run.leftStep * shift);
-          next[i] = mulAdd(b.load(rows, row, width), weight, next[i]);
+          next[i] = addProduct(b.load(rows, row, width), weight, next[i]);
         }
         return next;
       };
@@ -152,7 +157,7 @@ void emitLanewiseProducts(Builder& b, const Tile& tile) {
       for (int64_t shift = 0; shift < count; ++shift) sums = step(b.index(0), shift, sums);
       return sums;
     };
-    const Values zeros(places.size(), zerosLike(rows, width.lanes));
+    const Values zeros(places.size(), zerosLike(tile.sums.pointer, width.lanes));
     const Values sums = walk(b, tile.depth, b.index(0), b.index(0), zeros, innermost);
     for (int64_t i = 0; i < std::ssize(sums); ++i) storeSum(b, tile, i, j, sums[i]);
   });
@@ -168,7 +173,8 @@ void emitDotProducts(Builder& b, const Tile& tile, int group) {
     const auto innermost = [&](const DepthLoop& run, Value left, Value right, const Values& initial) {
       const auto step = [&](Value k, int64_t shift, Values next, Width part) {
         const auto load = [&](Value pointer, Value start, Value place) {
-          const Value vector = b.load(pointer, start + k * tile.lanes + (place + shift * tile.lanes), part);
+          const Value vector = b.load(pointer, start + k * tile.lanes + (place + shift * tile.lanes), part)
+                                   .cast(tile.sums.pointer.dtype());
           return b.pad(vector, tile.lanes, vector.constant(0));
         };
         for (const Value ahead : tile.ahead)
@@ -177,7 +183,7 @@ void emitDotProducts(Builder& b, const Tile& tile, int group) {
           const Value row = load(rows, rowsStart + left, places[i / group]);
           // The last group repeats the last column, so that it needs no code of its own.
           const Value place = (isEven ? b.index(i % group) : atMost(width - 1 - j, i % group)) * stride;
-          next[i] = mulAdd(row, load(columns, columnsStart + j * stride + right, place), next[i]);
+          next[i] = addProduct(row, load(columns, columnsStart + j * stride + right, place), next[i]);
         }
         return next;
       };
@@ -190,8 +196,8 @@ void emitDotProducts(Builder& b, const Tile& tile, int group) {
         return step(whole, 0, carried, b.widthOf(run.count % tile.lanes, tile.lanes));
       });
     };
-    const Values sums =
-        walk(b, tile.depth, Values(places.size() * group, zerosLike(rows, tile.lanes)), innermost);
+    const Values sums = walk(
+        b, tile.depth, Values(places.size() * group, zerosLike(tile.sums.pointer, tile.lanes)), innermost);
     for (int64_t i = 0; i < std::ssize(places); ++i) {
       storeSum(b, tile, i, j, sumLanes(b, {sums.begin() + i * group, sums.begin() + (i + 1) * group}));
     }
@@ -206,7 +212,8 @@ void emitPanelCopy(Builder& b, const Tile& tile, Value destination, const Sizes&
     walk(b, runs, {}, [&](const DepthLoop& run, Value to, Value from, const Values& none) {
       b.loop(b.index(0), run.count, 1, [&](Value k) {
         const Value vector = b.load(source, start + j * stride + from + k * run.rightStep, part, stride);
-        b.store(destination, j + to + k * run.leftStep, b.splat(vector, part.lanes));
+        b.store(destination, j + to + k * run.leftStep,
+                b.splat(vector.cast(destination.dtype()), part.lanes));
       });
       return none;
     });

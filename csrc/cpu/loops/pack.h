@@ -1,12 +1,14 @@
 #pragma once
 
 #include <compare>
+#include <optional>
 
 #include "csrc/cpu/machine_model/machine_model.h"
+#include "csrc/tensor/winograd.h"
 
 namespace torchgraft::cpu {
 
-/// Rearranges a depth x columns matrix into panels of `width` columns, each contiguous and padded with zeros.
+/// Rearranges depth x columns matrices into panels of `width` columns, each contiguous and padded with zeros.
 struct Packing {
   struct Axis {
     int64_t extent = 0;
@@ -20,6 +22,8 @@ struct Packing {
   std::vector<Axis> depth;  ///< The last changes fastest.
   Axis columns;
   int64_t width = 0;
+  std::vector<Axis> batch = {};
+  std::optional<WinogradFilters> filters = {};  ///< The matrices are this transform of the source.
 
   auto operator<=>(const Packing&) const = default;
 

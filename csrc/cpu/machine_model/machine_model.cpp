@@ -12,12 +12,23 @@ Isa hostIsa() {
 }
 
 MachineModel MachineModel::of(Isa isa) {
+  MachineModel machine{.isa = isa};
   switch (isa) {
-    case Isa::Portable: return {.isa = isa, .vectorBytes = 16, .registers = 16};
-    case Isa::Avx2: return {.isa = isa, .vectorBytes = 32, .registers = 16};
-    case Isa::Avx512: return {.isa = isa, .vectorBytes = 64, .registers = 32};
+    case Isa::Portable: return machine;
+    case Isa::Avx2: machine.vectorBytes = 32; break;
+    case Isa::Avx512:
+      machine.vectorBytes = 64;
+      machine.registers = 32;
+      break;
   }
-  throw std::logic_error("no such instruction set");
+#ifdef __x86_64__
+  if (isa != hostIsa()) return machine;
+  machine.hasByteProducts =
+      isa == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
+  if (__builtin_cpu_supports("avx512bf16"))
+    machine.fewBfloat16Rows = __builtin_cpu_supports("amx-bf16") ? 8 : 64;
+#endif
+  return machine;
 }
 
 int MachineModel::costOf(Op op) const {

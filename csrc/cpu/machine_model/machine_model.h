@@ -30,6 +30,10 @@ struct MachineModel {
   Isa isa = Isa::Portable;
   int vectorBytes = 16;
   int registers = 16;
+  bool hasByteProducts = false;  ///< VNNI: four products of bytes in each lane. Otherwise two of int16.
+  /// With more, ATen is faster at a product of bfloat16, for which it has instructions that kernels do not
+  /// use.
+  int64_t fewBfloat16Rows = INT64_MAX;
   int64_t chainsInFlight = 8;             ///< Two multiply-add units, each with a latency of four cycles.
   int64_t outOfL2Bytes = kibibytes(256);  ///< A buffer of this size is probably not in the L2 cache.
   int64_t maxShuffledStride = 4;  ///< Beyond it, loading lane by lane is faster than loading and shuffling.
@@ -59,11 +63,21 @@ struct MachineModel {
     int64_t fewOutputChannels = 8;  ///< With fewer, a convolution's vectors run along the depth or the image.
     int64_t partialSumDepth = 24;   ///< Adding a sum from memory takes as long as so many steps of a product.
     int64_t longCausalQueries = 768;  ///< With more, ATen wins: it skips the keys that causality hides.
+
   } lowering = {};
+
+  /// Cycles, to choose between a plain convolution and Winograd's.
+  struct Winograd {
+    double point = 4;          ///< For one vector at one point of a transform.
+    double productStart = 24;  ///< In steps of its depth: what it takes to begin and to store a sum.
+    double weightByte = 0.1;   ///< Weights of any size have left the cache since the last call.
+    double leastGain = 1.15;   ///< It also needs more memory, and rounds more.
+  } winograd = {};
 
   struct Fusion {
     int64_t maxKernelCost = 400;  ///< LLVM's time grows faster than a basic block.
     size_t maxCopies = 8;         ///< Of one node's code.
+    size_t maxParts = 36;         ///< Of an assembly, in one kernel.
     int longestEpilogue = 64;     ///< In nodes.
     int64_t stagedReuse = 16;     ///< A strided operand that is read so often is copied first,
     int64_t stagedRow = 16;       ///< if its rows are this long.

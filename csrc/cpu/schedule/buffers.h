@@ -20,6 +20,7 @@ struct Buffer {
   Sizes tileStrides = {};  ///< and the bytes for one step along each of the chain's axes.
 
   bool isUpdated = false;  ///< A loop, a scatter or a write changes it after it has been filled.
+  std::optional<WinogradFilters> filters = {};  ///< As in Node. It exists only in packed form.
 
   bool isIntermediate() const { return storage == Storage::Arena || storage == Storage::Tile; }
 };
@@ -36,7 +37,10 @@ class Buffers : public std::vector<Buffer> {
       const size_t updated = node.body ? node.body->program.results().size() : node.isUpdate() ? 1 : 0;
       for (size_t i = 0; i < updated; ++i) (*this)[program.nodes()[node.operands[i]].base].isUpdated = true;
     }
-    for (const int id : program.arguments()) (*this)[id].storage = Storage::Input;
+    for (const int id : program.arguments()) {
+      (*this)[id].storage = Storage::Input;
+      (*this)[id].filters = program.nodes()[id].filters;
+    }
     for (const int id : program.results()) {
       if ((*this)[id].storage == Storage::Arena) (*this)[id].storage = Storage::Output;
     }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "csrc/cpu/schedule/tile_chain.h"
+#include <ranges>
 
 namespace torchgraft::cpu {
 namespace {
@@ -62,25 +63,35 @@ std::set<int> buffersUsedBy(const ExternalCall& call) {
   return call.buffersRead();
 }
 
-/// The kernel that fills a scatter's target would stand between the scatter and those that compute its
-/// values.
-void fillTargetsEarly(std::vector<Schedule::Item>& items) {
+bool mayChangePlaces(const Kernel& first, const Kernel& second) {
+  const auto disturbs = [](const Kernel& writer, const Kernel& other) {
+    const std::set<int> used = buffersUsedBy(other);
+    return std::ranges::any_of(writer.buffersWritten(), [&](int buffer) { return used.contains(buffer); });
+  };
+  return !first.overwrites && !second.overwrites && !disturbs(first, second) && !disturbs(second, first);
+}
+
+/// Kernels that share their outermost extent may form a chain, unless a smaller one stands between them, such as
+/// that which fills a scatter's target. It moves ahead of them.
+void clearTheWay(std::vector<Schedule::Item>& items) {
+  const auto kernelOver = [&](size_t k, const Size& extent) {
+    const auto* kernel = std::get_if<Kernel>(&items[k]);
+    return kernel != nullptr && !kernel->extents.empty() && kernel->extents[0] == extent ? kernel : nullptr;
+  };
+  const auto pointsOf = [](const Kernel& kernel) { return std::pair(!product(kernel.extents).isConstant(), product(kernel.extents)); };
   for (size_t k = 1; k < items.size(); ++k) {
-    const auto* scatter = std::get_if<Kernel>(&items[k]);
-    if (scatter == nullptr || !scatter->scatter || scatter->overwrites || scatter->extents.empty()) continue;
-    const auto fills = [&](const Schedule::Item& item) {
-      const auto* kernel = std::get_if<Kernel>(&item);
-      return kernel != nullptr && kernel->buffersWritten().contains(scatter->scatter->target.access.buffer);
+    const auto* before = std::get_if<Kernel>(&items[k - 1]);
+    const auto* own = std::get_if<Kernel>(&items[k]);
+    if (before == nullptr || own == nullptr || before->extents.empty()) continue;
+    const Size extent = before->extents[0];
+    const auto isLarger = [&](size_t later) {
+      const Kernel* kernel = kernelOver(later, extent);
+      return kernel != nullptr && pointsOf(*own) < pointsOf(*kernel);
     };
-    for (auto fill = std::ranges::find_if(items, fills); fill != items.begin() && &*fill != &items[k];
-         --fill) {
-      const auto* before = std::get_if<Kernel>(&fill[-1]);
-      const std::set<int> needed = std::get<Kernel>(*fill).buffersRead();
-      if (before == nullptr || before->extents.empty() || before->extents[0] != scatter->extents[0] ||
-          std::ranges::any_of(before->buffersWritten(), [&](int buffer) { return needed.contains(buffer); }))
-        break;
-      std::swap(fill[-1], fill[0]);
-    }
+    constexpr size_t kLookAhead = 6;
+    if (kernelOver(k, extent) != nullptr || std::ranges::none_of(std::views::iota(k + 1, std::min(k + 1 + kLookAhead, items.size())), isLarger)) continue;
+    for (size_t at = k; at > 0 && kernelOver(at - 1, extent) != nullptr && mayChangePlaces(std::get<Kernel>(items[at - 1]), std::get<Kernel>(items[at])); --at)
+      std::swap(items[at - 1], items[at]);
   }
 }
 
@@ -251,7 +262,7 @@ class ChainFormer {
 }  // namespace
 
 void formChains(Schedule& schedule, const MachineModel& machine) {
-  fillTargetsEarly(schedule.items);
+  clearTheWay(schedule.items);
   schedule.items = ChainFormer(schedule, machine).run();
 }
 

@@ -215,7 +215,8 @@ class Fuser {
     const Node* product = productBehind(id);
     if (product == nullptr) return true;
     // A matmul can run as its transpose. A convolution would have to copy every window.
-    const bool isMatmul = nodes_[product->operands[0]].sizes.size() == product->sizes.size() + 1;
+    const bool isMatmul =
+        isFloat(product->dtype) && nodes_[product->operands[0]].sizes.size() == product->sizes.size() + 1;
     const Sizes strides = substitute(node.address, demand.indices, axesOf(demand)).strides;
     return group.takesProduct && isPermutation(demand, node) &&
            (isMatmul || strides.empty() || strides.back() == 1);
@@ -262,18 +263,31 @@ class Fuser {
     return demand;
   }
 
-  /// Each part is computed straight into its place.
+  /// Each part is computed straight into its place. Those of one size share a kernel, and so what they have
+  /// in common.
   void storeParts(int id) {
     const Node& node = nodes_[id];
+    std::map<Sizes, Demand> shared;
     for (size_t i = node.operands.size(); i-- > 0;) {
       const int part = node.operands[i];
-      if (product(nodes_[part].sizes) == 0) continue;
-      const Demand demand = newKernel(nodes_[part].sizes, node.address.strides);
+      const Sizes& sizes = nodes_[part].sizes;
+      if (product(sizes) == 0) continue;
+      const bool shares = isArithmetic(part) && productBehind(part) == nullptr;
+      const auto known = shares ? shared.find(sizes) : shared.end();
+      const bool joins =
+          known != shared.end() && groups_[known->second.kernel].roots.size() < machine_.fusion.maxParts;
+      const Demand demand = joins ? known->second : newKernel(sizes, node.address.strides);
+      if (shares) shared.insert_or_assign(sizes, demand);
       Demand placed = demand;
       for (size_t dim = 0; dim < node.sizes.size(); ++dim) placed.indices[dim].offset = node.origins[i][dim];
-      groups_.back().roots.push_back({part, demand.indices, access(id, placed)});
+      std::vector<Group::Root>& roots = groups_[demand.kernel].roots;
+      roots.insert(roots.begin(), {part, demand.indices, access(id, placed)});
       usage_[part].demands.insert(demand);
     }
+  }
+
+  bool isArithmetic(int id) const {
+    return nodes_[nodes_[id].kind == Kind::View ? nodes_[id].operands[0] : id].kind == Kind::Map;
   }
 
   void storeReduction(int id) {

@@ -46,6 +46,8 @@ struct Product {
   Factor left;
   Factor right;
   Sizes depth;  ///< The extent of each loop. There is at least one.
+
+  DType dtype() const { return widened(left.access.dtype); }
 };
 
 /// Combines a term over the axes along which `result` does not move.

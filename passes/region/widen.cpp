@@ -1,0 +1,93 @@
+#include "passes/region/widen.h"
+
+#include "csrc/graph/bookkeeping.h"
+#include "csrc/graph/edit.h"
+#include "csrc/graph/modes.h"
+#include "csrc/ops/aten_call.h"
+#include "csrc/ops/op_def.h"
+#include "csrc/ops/registry.h"
+
+namespace torchgraft::passes {
+namespace {
+
+using graph::require;
+using torch::jit::Node;
+using torch::jit::Value;
+
+std::optional<at::ScalarType> dtypeOf(const Value* value) {
+  if (!graph::isTensor(value) || (!value->isCompleteTensor() && !torch::jit::toIValue(value)))
+    return std::nullopt;
+  return graph::specOf(value).dtype;
+}
+
+bool isNarrow(const Value* value) {
+  return c10::isReducedFloatingType(dtypeOf(value).value_or(at::kFloat));
+}
+
+c10::TypePtr typeWith(const Value* value, at::ScalarType dtype) {
+  TensorSpec spec = graph::specOf(value);
+  spec.dtype = dtype;
+  return graph::typeOf(spec);
+}
+
+Value* converted(Value* value, at::ScalarType dtype) {
+  return dtypeOf(value) == dtype
+             ? value
+             : value->owningGraph()->insert(c10::aten::to, {value, dtype})->setType(typeWith(value, dtype));
+}
+
+/// ATen converts the operands of a pointwise operator to the result's dtype, and that of a reduction to a
+/// given one.
+bool isRoundedFirst(const Node& node, const Value* operand) {
+  const auto given = node.schema().argumentIndexWithName("dtype");
+  return isNarrow(node.outputs().front()) && graph::isTensor(operand) &&
+         (given ? !node.input(*given)->mustBeNone()
+                : ops::definitionOf(node)->isPointwise && graph::specOf(operand).rank() > 0);
+}
+
+void widen(Node& node) {
+  torch::jit::Graph& graph = *node.owningGraph();
+  const torch::jit::WithInsertPoint before(&node);
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    Value* operand = node.input(i);
+    if (isRoundedFirst(node, operand))
+      operand = converted(operand, graph::specOf(node.outputs().front()).dtype);
+    if (isNarrow(operand)) node.replaceInput(i, converted(operand, at::kFloat));
+  }
+  if (const auto given = node.schema().argumentIndexWithName("dtype");
+      given && isNarrow(node.outputs().front()))
+    node.replaceInput(*given, graph.insertConstant(c10::IValue()));
+
+  const torch::jit::WithInsertPoint after(node.next());
+  for (Value* result : node.outputs()) {
+    if (!isNarrow(result) || !result->hasUses()) continue;
+    const at::ScalarType dtype = graph::specOf(result).dtype;
+    Value* rounded = converted(result->setType(typeWith(result, at::kFloat)), dtype);
+    result->replaceAllUsesAfterNodeWith(rounded->node(), rounded);
+  }
+  for (Value* unused : node.outputs()) {
+    if (isNarrow(unused)) unused->setType(typeWith(unused, at::kFloat));
+  }
+}
+
+}  // namespace
+
+void widenFloats(torch::jit::Graph& graph, const cpu::MachineModel& machine) {
+  for (Node* node : graph::allNodes(*graph.block())) {
+    const auto definition = ops::definitionOf(*node);
+    const auto has = [&](const auto& test) {
+      return std::ranges::any_of(node->inputs(), test) || std::ranges::any_of(node->outputs(), test);
+    };
+    if (!definition->shape || ops::isAtenCall(*node) || !has(isNarrow)) continue;
+    require(definition->narrowFloats != ops::NarrowFloats::LeftToAten,
+            "it is not compiled for bfloat16 and float16");
+    require(graph::Modes::assumed().gradients != graph::Gradients::Computed,
+            "bfloat16 and float16 have no compiled derivatives");
+    require(machine.isa != cpu::Isa::Portable ||
+                !has([](const Value* value) { return dtypeOf(value) == at::kHalf; }),
+            "float16 needs AVX2");
+    if (definition->narrowFloats == ops::NarrowFloats::Widened) widen(*node);
+  }
+}
+
+}  // namespace torchgraft::passes
