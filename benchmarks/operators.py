@@ -22,7 +22,9 @@ from torchgraft import _C
 
 SCHEMAS = [schema.split("(")[0].split(".")[0] for schema, _ in _C.operators()]
 # Quantized tensors exist only inside a region, so those operators are timed in whole models.
-REGISTERED = sorted({name.removeprefix("aten::") for name in SCHEMAS if name.startswith("aten::") and "quantize" not in name})
+REGISTERED = sorted(
+    {name.removeprefix("aten::") for name in SCHEMAS if name.startswith("aten::") and "quantize" not in name}
+)
 SEVERAL_RESULTS = "adaptive_max", "lstm", "embedding_bag", "_native"
 ROUND_SECONDS = 0.002
 

@@ -184,7 +184,9 @@ def test_the_graph_is_freed_unless_it_is_retained():
         torch.autograd.grad(total, (x, w))
 
 
-@pytest.mark.parametrize(("changed", "raises"), [("x", True), ("y", False), ("first", True), ("second", False)])
+@pytest.mark.parametrize(
+    ("changed", "raises"), [("x", True), ("y", False), ("first", True), ("second", False)]
+)
 def test_a_write_after_the_forward_raises_only_where_eager_does(changed, raises):
     compiled, eager = compile_formulas("(x * x + y).exp(); x.sin() + y")
 
@@ -231,7 +233,9 @@ def test_anomaly_mode_names_atens_node():
 def test_hooks_for_saved_tensors_see_what_eager_saves():
     def saved_by(function):
         sizes = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda one: sizes.append(one.shape) or one, lambda one: one):
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda one: sizes.append(one.shape) or one, lambda one: one
+        ):
             return differentiated(function, x, w)[1], sorted(sizes)
 
     x, w = leaf(4, 5), leaf(5, 3)
@@ -251,7 +255,14 @@ def perceptron():
 
 
 def convolutional():
-    layers = nn.Unflatten(1, (3, 4)), nn.Conv1d(3, 6, 3), nn.SiLU(), nn.Flatten(), nn.Linear(12, 5), nn.Softplus()
+    layers = (
+        nn.Unflatten(1, (3, 4)),
+        nn.Conv1d(3, 6, 3),
+        nn.SiLU(),
+        nn.Flatten(),
+        nn.Linear(12, 5),
+        nn.Softplus(),
+    )
     return nn.Sequential(*layers)
 
 
@@ -307,7 +318,11 @@ class Potential(nn.Module):
 def molecule(atoms, edges, dtype):
     i = torch.randint(atoms, (edges,))
     pairs = torch.stack([i, (i + torch.randint(1, atoms, (edges,))) % atoms])
-    return {"positions": torch.randn(atoms, 3, dtype=dtype), "kinds": torch.randint(4, (atoms,)), "edges": pairs}
+    return {
+        "positions": torch.randn(atoms, 3, dtype=dtype),
+        "kinds": torch.randint(4, (atoms,)),
+        "edges": pairs,
+    }
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -9,7 +9,6 @@ import torchgraft
 from python_tests.checks import (
     assert_same,
     check_compiles_whole,
-    counted,
     last_operators,
     runs_compiled,
     script,

@@ -80,7 +80,12 @@ MODELS = {
     "perceptron": lambda: (nn.Sequential(nn.Linear(70, 133), nn.GELU(), nn.Linear(133, 3)), (2, 70)),
     "encoder": lambda: (nn.TransformerEncoderLayer(32, 4, 64, batch_first=True), (1, 5, 32)),
     "convolutions": lambda: (
-        nn.Sequential(nn.Conv2d(3, 24, 3, 1, 1), nn.BatchNorm2d(24), nn.ReLU(True), nn.Conv2d(24, 24, 3, 1, 1, groups=24)),
+        nn.Sequential(
+            nn.Conv2d(3, 24, 3, 1, 1),
+            nn.BatchNorm2d(24),
+            nn.ReLU(True),
+            nn.Conv2d(24, 24, 3, 1, 1, groups=24),
+        ),
         (1, 3, 2, 4),
     ),
 }

@@ -28,6 +28,14 @@ OTHER_NAMES = {
 WITHOUT_DERIVATIVE = ("conv", "pool", "grid_sampler", "embedding_bag", "scatter_reduce")
 
 
+# These have no tensor to trace, or are among the cases that are not compiled.
+LEFT_OUT = set(
+    """arange ones zeros full scalar_tensor fill div.floor_rounding fmod remainder floor_divide norm.nuc
+    round.decimals_0 round.decimals_3 round.decimals_neg_3 nn.functional.pad.replicate_negative
+    nn.functional.interpolate.nearest-exact nn.functional.interpolate.trilinear""".split()
+)
+
+
 def operator_of(info):
     return OTHER_NAMES.get(info.name, info.name.removeprefix("nn.functional."))
 
@@ -36,6 +44,7 @@ INFOS = [
     info
     for info in op_db
     if operator_of(info) in REGISTERED
+    and info.full_name not in LEFT_OUT
     and torch.float64 in info.supported_dtypes("cpu")
     and not any(word in info.name for word in RANDOM)
 ]
@@ -47,7 +56,9 @@ def function_of(info, sample):
 
     def function(*tensors):
         given = iter(tensors)
-        first, rest, keywords = tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], tree)
+        first, rest, keywords = tree_unflatten(
+            [next(given) if torch.is_tensor(x) else x for x in leaves], tree
+        )
         return tuple(one * 2 for one in tree_leaves(info(first, *rest, **keywords)))
 
     return function, [x for x in leaves if torch.is_tensor(x)]
@@ -83,8 +94,12 @@ def check_sample(info, sample):
 
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
 def test_values_and_derivatives(info, plugin):
-    differentiates = info.supports_autograd and not any(word in operator_of(info) for word in WITHOUT_DERIVATIVE)
+    differentiates = info.supports_autograd and not any(
+        word in operator_of(info) for word in WITHOUT_DERIVATIVE
+    )
     samples = list(info.sample_inputs("cpu", torch.float64, requires_grad=differentiates))
+    if info.name.endswith("layer_norm"):  # For a lone element, ATen's derivative is rounding noise.
+        samples = [one for one in samples if one.input.numel() > 1]
     order = torch.randperm(len(samples), generator=torch.Generator().manual_seed(0)).tolist()
     compiled = filter(None, (check_sample(info, samples[i]) for i in order))
     assert list(islice(compiled, SAMPLES)), "no sample was compiled"

@@ -13,7 +13,14 @@ import torch.nn.functional as F
 from torch import nn
 from torch.ao import quantization
 
-from python_tests.checks import assert_same, compile_formulas, counted, runs_compiled, runs_wholly_compiled, warm
+from python_tests.checks import (
+    assert_same,
+    compile_formulas,
+    counted,
+    runs_compiled,
+    runs_wholly_compiled,
+    warm,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DRAWS = int(os.environ.get("QUANTIZED_DRAWS", "12"))
@@ -54,7 +61,11 @@ def random_weight(rng, sizes):
 
 def random_layer(rng):
     """With a function that draws the sizes of an input."""
-    dims, inputs, outputs = rng.choice([0, 1, 2, 2, 2, 3]), rng.choice([3, 4, 16, 36]), rng.choice([1, 5, 16, 43])
+    dims, inputs, outputs = (
+        rng.choice([0, 1, 2, 2, 2, 3]),
+        rng.choice([3, 4, 16, 36]),
+        rng.choice([1, 5, 16, 43]),
+    )
     if dims == 0:
         inputs *= rng.choice([1, 8, 70])
         layer, batch = rng.choice([nnq.Linear, nniq.LinearReLU])(inputs, outputs), rng.choice([1, 2])
@@ -226,7 +237,9 @@ def test_a_saved_network_is_one_region(freezes, plugin):
 
 
 def test_a_quantized_tensor_that_leaves_stays_with_pytorch(plugin):
-    compiled, eager = compile_formulas("torch.quantize_per_tensor(x.exp(), 0.1, 3, torch.quint8).relu(); x + y")
+    compiled, eager = compile_formulas(
+        "torch.quantize_per_tensor(x.exp(), 0.1, 3, torch.quint8).relu(); x + y"
+    )
     x = torch.randn(4, 5)
     warm(compiled, x, x)
     with counted() as risen:

@@ -136,13 +136,12 @@ class Differentiator {
   void throughMap(int id, Tensor gradient) {
     const std::vector<int>& operands = nodes_[id].operands;
     for (size_t position = 0; position < operands.size(); ++position) {
-      if (!takesGradient(operands[position])) continue;
-      if (const auto part = gradientOfOperand(id, position, gradient)) add(operands[position], *part);
+      if (takesGradient(operands[position]))
+        add(operands[position], gradientOfOperand(id, position, gradient));
     }
   }
 
-  /// Null where it is zero.
-  std::optional<Tensor> gradientOfOperand(int id, size_t position, Tensor g) {
+  Tensor gradientOfOperand(int id, size_t position, Tensor g) {
     const Node& node = nodes_[id];
     const auto x = [&](size_t i) { return primals_[node.operands[i]]; };
     switch (node.op) {
@@ -160,7 +159,7 @@ class Differentiator {
       case Op::Floor:
       case Op::Ceil:
       case Op::Trunc:
-      case Op::Round: return std::nullopt;
+      case Op::Round: return program_.broadcast(g.constant(0), node.sizes);  // It may yet meet an infinity.
       default: break;
     }
     if (node.op != Op::Apply || !node.function->hasDerivative())

@@ -51,13 +51,17 @@ double parameter(const Decomposition& in) {
 /// Where the pieces have kinks of their own, or overflow in a branch that is not taken.
 void defineSlopes(Definer& op) {
   // At NaN, ATen's vectors give another slope than the elements that are left over.
-  const auto unlessNan = [](const Decomposition& in, const Expr& slope) { return bailOutIf(slope, call("ne", in[0], in[0])); };
+  const auto unlessNan = [](const Decomposition& in, const Expr& slope) {
+    return bailOutIf(slope, call("ne", in[0], in[0]));
+  };
   const auto between = [unlessNan](const Decomposition& in, const Expr& low, const Expr& high) {
     return unlessNan(in, call("logical_and", call("gt", in[0], low), call("lt", in[0], high)));
   };
   op("relu6").hasSlope([between](const Decomposition& in) { return between(in, 0, 6); });
   op("hardtanh").hasSlope([between](const Decomposition& in) { return between(in, in[1], in[2]); });
-  op("softshrink").hasSlope([unlessNan](const Decomposition& in) { return unlessNan(in, call("gt", call("abs", in[0]), in[1])); });
+  op("hardshrink softshrink").hasSlope([unlessNan](const Decomposition& in) {
+    return unlessNan(in, call("gt", call("abs", in[0]), in[1]));
+  });
   op("softplus").hasSlope("where(gt(mul(self, beta), threshold), 1, sigmoid(mul(self, beta)))");
   op("log_sigmoid").hasSlope("sigmoid(neg(self))");
   op("elu").hasSlope(
@@ -77,7 +81,9 @@ void defineSlopes(Definer& op) {
     return where(call("eq", in[0], -3), slopesAt(in, {-3})[0],
                  where(call("eq", in[0], 3), slopesAt(in, {3})[0], inside));
   };
-  op("hardsigmoid").hasSlope([hard](const Decomposition& in) { return hard(in, in[0] * 0 + static_cast<double>(1.0F / 6), 0); });
+  op("hardsigmoid").hasSlope([hard](const Decomposition& in) {
+    return hard(in, in[0] * 0 + static_cast<double>(1.0F / 6), 0);
+  });
   op("hardswish").hasSlope([hard](const Decomposition& in) { return hard(in, in[0] / 3 + 0.5, 1); });
 }
 
