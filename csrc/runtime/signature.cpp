@@ -27,13 +27,19 @@ enum Tag : int8_t {
 
 bool describeTensor(const at::Tensor& tensor, Signature& signature) {
   if (!graph::isPlain(tensor) || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return false;
-  // Views of this one would require no gradient, and ATen picks kernels by that.
-  if (tensor.requires_grad() && tensor.is_view() && !tensor._base().requires_grad()) return false;
+
   signature.append({static_cast<int64_t>(tensor.scalar_type()), tensor.dim(),
                     static_cast<int64_t>(tensor.requires_grad())});
   signature.append(tensor.sizes().begin(), tensor.sizes().end());
   signature.append(tensor.strides().begin(), tensor.strides().end());
   return true;
+}
+
+/// With gradients off, views of such a tensor require none, and ATen picks kernels by that.
+bool requiresGradUnlikeItsBase(const c10::IValue& input) {
+  if (!input.isTensor()) return false;
+  const at::Tensor& tensor = input.toTensor();
+  return tensor.requires_grad() && tensor.is_view() && !tensor._base().requires_grad();
 }
 
 /// A run-time number must fit every dtype of its kind, as operators differ on those that do not.
@@ -94,7 +100,9 @@ bool SignatureBuilder::build(at::ArrayRef<c10::IValue> inputs, const Purpose& pu
                              Signature& signature) const {
   signature.append({processState(), purpose.number()});
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!describe(inputs, i, signature)) return false;
+    if (!describe(inputs, i, signature) ||
+        (!purpose.recordsGradients && requiresGradUnlikeItsBase(inputs[i])))
+      return false;
   }
   return true;
 }

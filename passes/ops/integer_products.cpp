@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "passes/ops/float_math.h"
 #include "csrc/graph/spec.h"
+#include "passes/ops/float_math.h"
 
 namespace torchgraft::ops {
 namespace {
@@ -32,11 +32,13 @@ IntegerWeight IntegerWeight::of(const Lowering& in, const std::shared_ptr<const 
 }
 
 Tensor sumOfSteps(const cpu::MachineModel& machine, Tensor steps, Tensor zeroPoint,
-                  const IntegerWeight& weight, const Window& window) {
+                  const IntegerWeight& weight, const Window& window, bool hasReducedRange) {
   Program& program = *steps.program;
   tensor::requireEqual(steps.sizes().back(), weight.steps.sizes().back());
   // Products of bytes take the left ones without a sign, and so with the zero point.
-  const bool isUnsigned = weight.steps.dtype() == DType::Int8 && machine.hasByteProducts;
+  // Without VNNI they add pairs in 16 bits, which only a reduced range cannot overflow.
+  const bool isUnsigned = weight.steps.dtype() == DType::Int8 &&
+                          (machine.hasByteProducts || (hasReducedRange && machine.isa != cpu::Isa::Portable));
   const auto stored = [&](Tensor x) {
     return isFloat(weight.steps.dtype()) ? x
            : isUnsigned                  ? narrowed(x + zeroPoint, DType::UInt8)
@@ -74,8 +76,9 @@ Tensor dynamicLinear(const cpu::MachineModel& machine, Tensor x, const IntegerWe
   // A range that is too small is stretched about zero. One of next to nothing gives zeros at any scale.
   const Tensor scale = atLeast(exact, kSmallestScale).cast(DType::Float32);
   const Tensor zeroPoint = apply(Op::Round, select(exact > 0, -low / exact, 0)).cast(DType::Float32);
-  const Tensor levels = atMost(atLeast(apply(Op::Round, mulAdd(x, 1 / scale, zeroPoint)), 0), 255);
-  const Tensor y = sumOfSteps(machine, levels - zeroPoint, zeroPoint, weight);
+  const Tensor levels =
+      atMost(atLeast(apply(Op::Round, mulAdd(x, 1 / scale, zeroPoint)), 0), reducesRange ? 128 : 255);
+  const Tensor y = sumOfSteps(machine, levels - zeroPoint, zeroPoint, weight, {}, reducesRange);
   return weight.bias ? mulAdd(y, scale * weight.scales, *weight.bias) : y * (scale * weight.scales);
 }
 

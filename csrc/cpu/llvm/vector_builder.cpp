@@ -1,10 +1,10 @@
 #include "csrc/cpu/llvm/vector_builder.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <cmath>
 #include <stdexcept>
-#include <llvm/Analysis/VectorUtils.h>
 
 namespace torchgraft::cpu {
 namespace {
@@ -109,7 +109,8 @@ Value* VectorBuilder::arithmetic(Op op, DType dtype, int lanes, llvm::ArrayRef<V
 
 Value* VectorBuilder::addDot(Value* left, Value* right, Value* sum, int lanes) {
   namespace intrinsic = llvm::Intrinsic;
-  if (right->getType() == sum->getType())
+  const bool takesBytes = right->getType() == sum->getType();
+  if (takesBytes && machine_.hasByteProducts)
     return CreateIntrinsic(
         lanes == 16 ? intrinsic::x86_avx512_vpdpbusd_512 : intrinsic::x86_avx512_vpdpbusd_256, {},
         {sum, left, right});
@@ -117,6 +118,13 @@ Value* VectorBuilder::addDot(Value* left, Value* right, Value* sum, int lanes) {
   const auto pairs = lanes == 16  ? intrinsic::x86_avx512_pmaddw_d_512
                      : lanes == 8 ? intrinsic::x86_avx2_pmadd_wd
                                   : intrinsic::x86_sse2_pmadd_wd;
+  if (takesBytes) {
+    llvm::Type* bytes = typeOf(DType::Int8, 4 * lanes);
+    Value* sums =
+        CreateIntrinsic(lanes == 16 ? intrinsic::x86_avx512_pmaddubs_w_512 : intrinsic::x86_avx2_pmadd_ub_sw,
+                        {}, {CreateBitCast(left, bytes), CreateBitCast(right, bytes)});
+    return CreateAdd(sum, CreateIntrinsic(pairs, {}, {sums, llvm::ConstantInt::get(halves, 1)}));
+  }
   Value* weights = CreateSExt(CreateBitCast(right, typeOf(DType::Int8, 2 * lanes)), halves);
   return CreateAdd(sum, CreateIntrinsic(pairs, {}, {CreateBitCast(left, halves), weights}));
 }
@@ -232,7 +240,8 @@ void VectorBuilder::store(const Address& address, Value* value, DType dtype, int
     // AVX2's masked stores are slow on AMD's cores. Two plain ones overlap instead.
     const int half = padded(lanes) / 2;
     for (const int first : {0, lanes - half})
-      CreateAlignedStore(CreateShuffleVector(value, llvm::createSequentialMask(first, half, 0)), elementAt(address, dtype, first), alignment);
+      CreateAlignedStore(CreateShuffleVector(value, llvm::createSequentialMask(first, half, 0)),
+                         elementAt(address, dtype, first), alignment);
   } else if (Value* mask = maskOf(address, lanes)) {
     CreateMaskedStore(value, elementAt(address, dtype, 0), alignment, mask);
   } else {
