@@ -7,6 +7,7 @@ on, so the safety net is off.
 """
 
 import argparse
+import re
 import statistics
 import sys
 import time
@@ -21,9 +22,13 @@ from benchmarks.operator_cases import OPERANDS, Draw
 from torchgraft import _C
 
 SCHEMAS = [schema.split("(")[0].split(".")[0] for schema, _ in _C.operators()]
-# Quantized tensors exist only inside a region, so those operators are timed in whole models.
+# Quantized tensors exist only inside a region, and TorchScript writes autocast's casts. Whole models time those.
 REGISTERED = sorted(
-    {name.removeprefix("aten::") for name in SCHEMAS if name.startswith("aten::") and "quantize" not in name}
+    {
+        name.removeprefix("aten::")
+        for name in SCHEMAS
+        if name.startswith("aten::") and not re.search("quantize|autocast", name)
+    }
 )
 SEVERAL_RESULTS = "adaptive_max", "lstm", "embedding_bag", "_native"
 ROUND_SECONDS = 0.002

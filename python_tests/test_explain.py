@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import torchgraft
 from python_tests.checks import last_operators, runs_compiled, script, warm
@@ -152,12 +153,13 @@ def test_a_guard_miss_has_its_cause():
     assert miss.cause in str(report)
 
 
-def test_autocast_is_a_cause_and_gets_advice():
+def test_autocast_with_gradients_gets_advice():
     def formula(x):
-        return torch.tanh(x) * 2 + 1
+        return torch.tanh(x).cumsum(0) * 2 + 1
 
     with torch.autocast("cpu"):
-        report = explained(script(formula), torch.randn(8))
+        assert not explained(script(formula), torch.randn(8)).advice
+        report = torchgraft.explain(script(formula), torch.randn(8, requires_grad=True))
     assert "autocast" in report.guard_misses[0].cause
     assert "outside torch.autocast" in report.advice[0]
 
@@ -189,7 +191,7 @@ def test_a_miss_lists_no_operator_of_the_plugin():
 
     torchgraft.register(Rule("r", "neg(x)").when(lambda match: True, "mul(x, -1)"))
     try:
-        with torch.autocast("cpu"):
+        with FlopCounterMode(display=False):
             report = explained(script(negated), torch.randn(8))
     finally:
         torchgraft.unregister("r")

@@ -356,3 +356,24 @@ def test_forces_need_less_memory_than_in_eager():
     torchgraft.enable(strict=True)
     with runs_compiled():
         assert peak_bytes(lambda: model(data)) < peak_bytes(lambda: eager(data)) / 2
+
+
+def test_a_view_that_was_made_a_leaf():
+    compiled, eager = compile_formulas("x.sin().cumsum(0) * y.t()")
+    inputs = torch.randn(2, 4, 3).double()[1].requires_grad_(), leaf(3, 4)
+    for _ in range(4):
+        with counted() as risen:
+            got = differentiated(compiled, *inputs)
+    assert risen["compiled_calls"] == 2
+    assert_close(got, differentiated(eager, *inputs))
+
+
+def test_autograd_says_which_results_of_a_call_to_aten_require_gradients():
+    compiled, eager = compile_formulas("x.cosh().histc(4) * 2; x.cosh().cumprod(0) * y")
+    inputs = leaf(3, 4), leaf(3, 4)
+    for _ in range(5):
+        with counted() as risen:
+            got = differentiated(compiled, *inputs)
+    assert risen["compiled_calls"] > 0
+    assert [one.requires_grad for one in got[0]] == [False, True]
+    assert_close(got, differentiated(eager, *inputs))

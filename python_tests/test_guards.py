@@ -33,13 +33,6 @@ def test_special_tensors_run_the_original(convert, compiled):
         assert_same(frozen(x), model(x))
 
 
-def test_autocast_runs_the_original(compiled):
-    frozen, model = compiled
-    x = torch.randn(4, 8)
-    with runs_original(), torch.autocast("cpu"):
-        assert_same(frozen(x), model(x))
-
-
 def test_a_dispatch_mode_sees_the_original_operators(compiled):
     seen = []
 

@@ -1,5 +1,6 @@
 #include "csrc/graph/modes.h"
 
+#include <ATen/autocast_mode.h>
 #include <c10/core/DefaultDtype.h>
 #include <pmmintrin.h>
 #include <torch/csrc/jit/ir/constants.h>
@@ -27,7 +28,8 @@ bool takesDefaultDtype(const torch::jit::Node& node) {
 
 Modes Modes::real() {
   return {c10::get_default_dtype_as_scalartype(),
-          (_mm_getcsr() & (_MM_FLUSH_ZERO_MASK | _MM_DENORMALS_ZERO_MASK)) != 0};
+          (_mm_getcsr() & (_MM_FLUSH_ZERO_MASK | _MM_DENORMALS_ZERO_MASK)) != 0,
+          isAutocastOn() ? std::optional(at::autocast::get_autocast_dtype(at::kCPU)) : std::nullopt};
 }
 
 Modes Modes::assumed() {

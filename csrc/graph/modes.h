@@ -15,6 +15,7 @@ enum class Gradients : uint8_t {
 struct Modes {
   at::ScalarType defaultDtype = at::kFloat;
   bool flushesSubnormals = false;
+  std::optional<at::ScalarType> autocast;  ///< The dtype of CPU autocast, while that is on.
   Gradients gradients = Gradients::None;
 
   /// Those of this thread, now.
@@ -22,6 +23,10 @@ struct Modes {
   /// Those of this thread's innermost AssumedModes, or else the real ones.
   static Modes assumed();
 };
+
+inline bool isAutocastOn() {
+  return !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU);
+}
 
 class AssumedModes {
  public:

@@ -1,8 +1,10 @@
 #include "csrc/ops/probe.h"
 
 #include <ATen/SavedTensorHooks.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/ops/_empty_affine_quantized.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/util/ScopeExit.h>
 
 #include <cstdlib>
 
@@ -51,6 +53,11 @@ c10::IValue sampleOf(const Value* value, bool& requiresGrad) {
   return list;
 }
 
+torch::jit::Stack samplesOf(const Operands& operands, bool& requiresGrad) {
+  return c10::fmap(operands.node().inputs(),
+                   [&](const Value* input) { return sampleOf(input, requiresGrad); });
+}
+
 /// Rules out the calls that would draw random numbers, or depend on more than types.
 void requireRepeatable(const Operands& operands) {
   require(!namedFlag(operands, "training") && !namedFlag(operands, "train"), "the operator is training");
@@ -68,8 +75,8 @@ bool holdsAliasOf(const c10::IValue& operand, const at::Tensor& result) {
   return operand.isTensor() && operand.toTensor().defined() && result.is_alias_of(operand.toTensor());
 }
 
+/// Under HiddenAtenCalls.
 std::vector<TensorSpec> runForTypes(const torch::jit::Node& node, torch::jit::Stack stack) {
-  const graph::HiddenAtenCalls hidden;
   const c10::AutoGradMode noGradients(false);
   const torch::jit::Stack operands = stack;
   try {
@@ -94,7 +101,7 @@ std::vector<TensorSpec> runForTypes(const torch::jit::Node& node, torch::jit::St
 /// Some results never require a gradient, as that of `histc`. Only autograd knows which.
 void askAutograd(const torch::jit::Node& node, torch::jit::Stack stack, std::vector<TensorSpec>& specs) {
   if (c10::InferenceMode::is_enabled() || at::SavedTensorDefaultHooks::get_hooks()) return;
-  const graph::HiddenAtenCalls hidden;
+  const c10::impl::ForceDispatchKeyGuard withAutograd(c10::default_included_set, c10::default_excluded_set);
   const c10::AutoGradMode gradients(true);
   try {
     node.getOperation()(stack);
@@ -108,18 +115,30 @@ void askAutograd(const torch::jit::Node& node, torch::jit::Stack stack, std::vec
 
 std::vector<TensorSpec> runOnZeros(const Operands& operands) {
   requireRepeatable(operands);
+  const graph::HiddenAtenCalls hidden;
   bool requiresGrad = false;
-  torch::jit::Stack stack;
-  {
-    const graph::HiddenAtenCalls hidden;
-    stack = c10::fmap(operands.node().inputs(),
-                      [&](const Value* input) { return sampleOf(input, requiresGrad); });
-  }
+  torch::jit::Stack stack = samplesOf(operands, requiresGrad);
   std::vector<TensorSpec> specs = runForTypes(operands.node(), stack);
   for (TensorSpec& spec : specs) spec.requiresGrad = requiresGrad && c10::isFloatingType(spec.dtype);
   if (requiresGrad && !hasShapeFunction(operands.node()))
     askAutograd(operands.node(), std::move(stack), specs);
   return specs;
+}
+
+std::vector<TensorSpec> runUnderAutocast(const Operands& operands, at::ScalarType dtype) {
+  namespace autocast = at::autocast;
+  requireRepeatable(operands);
+  const graph::HiddenAtenCalls hidden;
+  const auto restore = c10::make_scope_exit(
+      [earlier = autocast::get_autocast_dtype(at::kCPU), cached = autocast::is_autocast_cache_enabled()] {
+        autocast::set_autocast_dtype(at::kCPU, earlier);
+        autocast::set_autocast_cache_enabled(cached);
+      });
+  autocast::set_autocast_enabled(at::kCPU, true);  // A dispatch key, which `hidden` restores.
+  autocast::set_autocast_dtype(at::kCPU, dtype);
+  autocast::set_autocast_cache_enabled(false);
+  bool requiresGrad = false;
+  return runForTypes(operands.node(), samplesOf(operands, requiresGrad));
 }
 
 }  // namespace torchgraft::ops

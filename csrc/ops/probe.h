@@ -9,5 +9,7 @@ namespace torchgraft::ops {
 /// On operands of the types in the graph. Throws Unsupported if the call would draw random numbers, raises,
 /// or gives anything but new, plain tensors.
 std::vector<TensorSpec> runOnZeros(const Operands& operands);
+/// The same, with CPU autocast to `dtype` on. No result requires gradients.
+std::vector<TensorSpec> runUnderAutocast(const Operands& operands, at::ScalarType dtype);
 
 }  // namespace torchgraft::ops

@@ -157,6 +157,7 @@ class RegionBackward final : public torch::autograd::Node {
     };
     if (c10::GradMode::is_enabled()) return miss("the gradients are to be differentiated again");
     if (const char* obstacle = whyNotEligible()) return miss(obstacle);
+    if (graph::isAutocastOn()) return miss("autocast is on");
     if (config == nullptr || hostTraps() || torch::autograd::AnomalyMode::is_enabled() ||
         !std::ranges::all_of(given, isPlain))
       return miss("anomaly mode or traps are on, or a gradient is not a plain tensor");

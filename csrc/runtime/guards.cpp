@@ -5,6 +5,7 @@
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
 #include "csrc/config/config.h"
+#include "csrc/graph/modes.h"
 #include "csrc/graph/plain.h"
 #include "csrc/graph/spec.h"
 #include "csrc/runtime/float_mode.h"
@@ -22,8 +23,8 @@ const char* whyNotEligible(OverrideWatch* overrides) {
   if (!isSwitchedOn()) return "the plugin or PyTorch's fusion is off";
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   if (!c10::default_included_set.isSupersetOf(keys.included_) ||
-      !keys.excluded_.isSupersetOf(c10::default_excluded_set))
-    return "autocast, a dispatch mode, a function transform or a tracer is active";
+      !keys.excluded_.isSupersetOf(c10::default_excluded_set.remove(c10::DispatchKey::AutocastCPU)))
+    return "another device's autocast, a dispatch mode, a function transform or a tracer is active";
   if (at::globalContext().deterministicAlgorithms()) {
     // A model's first call runs on ATen whatever we do, and kernels round differently.
     TORCH_WARN_ONCE("torchgraft runs no compiled code while deterministic algorithms are on.");
@@ -62,8 +63,9 @@ bool Guard::holds(at::ArrayRef<c10::IValue> tensors) const {
     const graph::HiddenAtenCalls hidden;
     return now.options().type_equal(then.options()) && now.equal(then);
   };
-  return whyNotEligible() == nullptr && std::ranges::equal(tensors, types_, isOfType) &&
-         WatchedConstant::areUnchanged(watched_) && std::ranges::all_of(copied_, isUnchanged);
+  return whyNotEligible() == nullptr && !graph::isAutocastOn() &&
+         std::ranges::equal(tensors, types_, isOfType) && WatchedConstant::areUnchanged(watched_) &&
+         std::ranges::all_of(copied_, isUnchanged);
 }
 
 bool wantsGradient(at::ArrayRef<c10::IValue> values) {

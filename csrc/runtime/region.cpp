@@ -124,10 +124,13 @@ bool Region::runCompiled(torch::jit::Stack& stack) {
 Region::Split* Region::runPlan(torch::jit::Stack& stack, const config::Config& config, Outcome& outcome) {
   using passes::SplitAt;
   Variant& variant = currentVariant();
-  const bool isHopeful = facts_.maySplit == graph::MaySplit::WhenRefused;
+  // A split is for good, and calls without autocast would pay for it.
+  const bool isHopeful = facts_.maySplit == graph::MaySplit::WhenRefused && !graph::isAutocastOn();
   if (!variant.wantsGradient(stack)) {
     outcome = variant.run(stack, config);
     if (outcome == Outcome::Refused && isHopeful) return make(split_, SplitAt::Calls, config);
+  } else if (graph::isAutocastOn()) {
+    return nullptr;
   } else if (usesObserved_) {
     return profiled_ ? make(splitForGradients_, SplitAt::Observed, config) : nullptr;
   } else {
@@ -171,6 +174,7 @@ void Region::runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recor
   const rewrite::RuleCounter counter(&recording.builtInRules);
   if (!runCompiled(stack)) {
     const char* obstacle = whyNotEligible(&overrides_);
+    if (graph::isAutocastOn() && wantsGradient(inputs)) obstacle = "gradients are wanted under autocast";
     recording.noteMiss(obstacle != nullptr ? obstacle : newest_.load()->causeOfMiss(inputs));
     runOriginal(stack);
   } else if (recording.compares()) {

@@ -38,6 +38,20 @@ TensorSpec convertShape(const Operands& operands) {
   return result;
 }
 
+/// TorchScript writes these two for autocast. One takes float32 to a narrow dtype, and the other the way
+/// back.
+TensorSpec autocastShape(const Operands& operands) {
+  const TensorSpec self = operands.tensor(0);
+  require(self.device.is_cpu(), "the operator is compiled only for the CPU");
+  const bool narrows = operands.node().inputs().size() > 3;
+  if (!operands.constant(2).toBool() ||
+      (narrows ? self.dtype != at::kFloat : self.dtype != at::kBFloat16 && self.dtype != at::kHalf))
+    return sameTensor(self);
+  TensorSpec result = copyOf(self, {});
+  result.dtype = narrows ? operands.constant(4).toScalarType() : at::kFloat;
+  return result;
+}
+
 TensorSpec contiguousShape(const Operands& operands) {
   const TensorSpec self = operands.tensor(0);
   const c10::IValue format = operands.constant(1);
@@ -140,6 +154,10 @@ void defineCopies(Definer& op) {
   op("to.dtype to.device to.other to.dtype_layout to.prim_dtype to.prim_Device type_as")
       .set(&OpDef::isCopy)
       .shape(convertShape)
+      .lowersTo(firstOperand);
+  op("_autocast_to_reduced_precision _autocast_to_full_precision")
+      .set(&OpDef::isCopy)
+      .shape(autocastShape)
       .lowersTo(firstOperand);
   op("clone")
       .set(&OpDef::isCopy)

@@ -1,17 +1,31 @@
 // Which operators are compiled on bfloat16 and float16.
+#include <ATen/Context.h>
+
 #include "csrc/ops/untracked.h"
 #include "passes/ops/families.h"
 
 namespace torchgraft::ops {
 namespace {
 
+/// `set_float32_matmul_precision("medium")` lets ATen multiply float32 matrices in bfloat16.
+bool mayMultiplyInBfloat16() {
+  try {
+    return at::globalContext().float32MatmulPrecision() == at::Float32MatmulPrecision::MEDIUM;
+  } catch (const c10::Error&) {  // The host has also set the precision of one back end.
+    return false;
+  }
+}
+
 bool hasManyBfloat16Rows(const torch::jit::Node& node, const cpu::MachineModel& machine) {
   const torch::jit::Value* result = node.outputs().front();
   if (!result->isCompleteTensor()) return false;
   const TensorSpec spec = graph::specOf(result);
-  if (spec.dtype != at::kBFloat16 || spec.rank() < 2) return false;
-  const int64_t columns = spec.sizes[node.schema().argumentIndexWithName("groups") ? 1 : spec.rank() - 1];
-  return c10::multiply_integers(spec.sizes) / std::max<int64_t>(columns, 1) > machine.fewBfloat16Rows;
+  if (spec.rank() < 2) return false;
+  const bool isConvolution = node.schema().argumentIndexWithName("groups").has_value();
+  const int64_t columns = spec.sizes[isConvolution ? 1 : spec.rank() - 1];
+  return c10::multiply_integers(spec.sizes) / std::max<int64_t>(columns, 1) > machine.fewBfloat16Rows &&
+         (spec.dtype == at::kBFloat16 ||
+          (spec.dtype == at::kFloat && !isConvolution && mayMultiplyInBfloat16()));
 }
 
 void defineNarrowProduct(OpDef& product) {
@@ -52,7 +66,8 @@ void defineNarrowFloats(Definer& op) {
     if (std::ranges::count(kProducts, name) > 0) defineNarrowProduct(definition);
   }
   op(c10::str(kOwnCopy, ' ', kOverwrite, ' ', kUntracked, ' ', kViews,
-              " broadcast_to repeat tril triu embedding index_select gather index.Tensor index_copy pad constant_pad_nd "
+              " broadcast_to repeat tril triu embedding index_select gather index.Tensor index_copy pad "
+              "constant_pad_nd "
               "reflection_pad1d "
               "reflection_pad2d replication_pad1d replication_pad2d zeros zeros_like new_zeros ones "
               "ones_like new_ones full "

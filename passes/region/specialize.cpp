@@ -10,6 +10,7 @@
 #include "csrc/graph/spec.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
+#include "passes/region/autocast.h"
 #include "passes/region/containers.h"
 #include "passes/region/rounds.h"
 
@@ -95,7 +96,7 @@ class Evaluator {
       fold(node);
     } else if (graph::isContainerOperation(*node)) {
       return !selectInsteadOfUnbind(node) && !resolveContainerOperation(node, tracker_);
-    } else if (!takeOwnLists(node)) {
+    } else if (!takeOwnLists(node) && !castAsAutocastWould(*node)) {
       require(++operators_ <= kMaxOperators, "the region has too many operators");
       if (ops::isAtenCall(*node)) {
         const std::vector<TensorSpec> specs = ops::probeAtenCall(*node);

@@ -4,6 +4,8 @@ An operator whose operands must agree in some way would seldom get a valid call 
 in expressions.py, and a test sees to it that none is without either.
 """
 
+import re
+
 import torch
 
 from torchgraft import _C
@@ -11,7 +13,8 @@ from torchgraft import _C
 SCHEMAS = [
     (torch._C.parse_schema(text), is_pointwise)
     for text, is_pointwise in _C.operators()
-    if text.startswith("aten::") and "quantize" not in text  # test_quantized.py draws those.
+    if text.startswith("aten::")
+    and not re.search("quantize|autocast", text)  # These have tests of their own.
 ]
 BY_TYPE = {"Tensor": "{y()}", "number": "{number()}", "float": "{real()}", "bool": "{flag()}"}
 BY_NAME = {

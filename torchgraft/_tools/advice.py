@@ -41,8 +41,8 @@ def advise(
             "torch.autograd.grad, or save the model after model.requires_grad_(False).",
         ),
         (
-            torch.is_autocast_enabled("cpu"),
-            "Call it outside torch.autocast, under which no region is compiled.",
+            torch.is_autocast_enabled("cpu") and gradients.are_computed,
+            "Call it outside torch.autocast, under which no gradient is compiled.",
         ),
         (
             has_weights and getattr(module, "training", False) and gradients.backward in (None, "inputs"),
