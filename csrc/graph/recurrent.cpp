@@ -31,9 +31,9 @@ RecurrentCall::RecurrentCall(const torch::jit::Node& node)
     : input(node.input(0)),
       states{node.input(positionOf(node, "hx"))},
       weightsPosition(positionOf(node, "params")),
-      gates(isNamed(node, "lstm") ? 4
+      gates(isNamed(node, "lstm")  ? 4
             : isNamed(node, "gru") ? 3
-                                       : 1),
+                                   : 1),
       layers(option(node, "num_layers").toInt()),
       directions(option(node, "bidirectional").toBool() ? 2 : 1),
       isRectified(node.kind() == aten::rnn_relu),

@@ -1,6 +1,7 @@
 #include "csrc/runtime/scratch.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <sys/mman.h>
 
 #include <mutex>
 #include <set>
@@ -8,7 +9,6 @@
 
 #include "csrc/runtime/per_thread.h"
 #include "csrc/runtime/worker.h"
-#include <sys/mman.h>
 
 namespace torchgraft::runtime {
 namespace {
@@ -37,7 +37,8 @@ void withAllThreads(const std::function<void(std::set<Scratch*>&)>& task) {
 void askForHugePages(void* memory, int64_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   size_t space = bytes;
-  if (std::align(kHugePage, kHugePage, memory, space) != nullptr) madvise(memory, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (std::align(kHugePage, kHugePage, memory, space) != nullptr)
+    madvise(memory, space / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 }  // namespace

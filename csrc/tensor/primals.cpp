@@ -1,13 +1,13 @@
 #include "csrc/tensor/primals.h"
 
 #include <set>
+
 #include "csrc/tensor/slicing.h"
 
 namespace torchgraft::tensor {
 namespace {
 
 using Kind = Node::Kind;
-
 
 /// Bounds the work that is repeated for one value, and the recursion that finds it.
 constexpr int kLongestChain = 96;
@@ -17,7 +17,8 @@ int64_t bytesOf(const Node& node) {
 }
 
 bool isCheap(const Node& node, const std::vector<Node>& nodes) {
-  return node.kind == Kind::Map || node.kind == Kind::Gather || node.kind == Kind::Assembly || isShallowProduct(node, nodes);
+  return node.kind == Kind::Map || node.kind == Kind::Gather || node.kind == Kind::Assembly ||
+         isShallowProduct(node, nodes);
 }
 
 }  // namespace

@@ -10,13 +10,18 @@ constexpr int64_t kShallowProduct = 32;
 constexpr int kMaxOperations = 6;
 
 /// Null if no shallow product lies behind the node.
-std::optional<Tensor> computedAt(Program& program, int id, const Sizes& sizes, IndexMap indices, int operations) {
+std::optional<Tensor> computedAt(Program& program, int id, const Sizes& sizes, IndexMap indices,
+                                 int operations) {
   const Node node = program.nodes()[id];
-  if (node.kind == Kind::View) return computedAt(program, node.operands[0], sizes, substitute(node.indices, indices, sizes.size()), operations);
+  if (node.kind == Kind::View)
+    return computedAt(program, node.operands[0], sizes, substitute(node.indices, indices, sizes.size()),
+                      operations);
   const bool hasOwnDerivative = program.notes() && program.notes()->surrogates.contains(id);
-  if (hasOwnDerivative || hasRepeats(sizes, substitute(node.address, indices, sizes.size()).strides)) return std::nullopt;
+  if (hasOwnDerivative || hasRepeats(sizes, substitute(node.address, indices, sizes.size()).strides))
+    return std::nullopt;
 
-  if (isShallowProduct(node, program.nodes()) && isFloat(node.dtype) && program.nodes()[node.operands[0]].sizes.size() == indices.size() + 1) {
+  if (isShallowProduct(node, program.nodes()) && isFloat(node.dtype) &&
+      program.nodes()[node.operands[0]].sizes.size() == indices.size() + 1) {
     Sizes all = sizes;
     all.push_back(program.nodes()[node.operands[0]].sizes.back());
     for (Affine& index : indices) index.strides.emplace_back(0);
@@ -45,7 +50,8 @@ bool isShallowProduct(const Node& node, const std::vector<Node>& nodes) {
 }
 
 Tensor computedApart(Tensor slice) {
-  return computedAt(*slice.program, slice.id, slice.sizes(), identityMap(slice.rank()), kMaxOperations).value_or(slice);
+  return computedAt(*slice.program, slice.id, slice.sizes(), identityMap(slice.rank()), kMaxOperations)
+      .value_or(slice);
 }
 
 }  // namespace torchgraft::tensor

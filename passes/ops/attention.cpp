@@ -98,7 +98,8 @@ Expr scaledDotProduct(const Decomposition& in) {
   const Expr top = detached(call("amax", scores, Dims{-1}, true));
   const Expr e = call("exp", scores - where(call("eq", top, -kInfinity), 0, top));
   const Expr total = call("sum", e, Dims{-1}, true);
-  const Expr y = call("matmul", e, rowsOf(2)) * call("reciprocal", where(call("eq", total, 0), kInfinity, total));
+  const Expr y =
+      call("matmul", e, rowsOf(2)) * call("reciprocal", where(call("eq", total, 0), kInfinity, total));
   // How far the NaN of a later value spreads depends on the size of ATen's blocks.
   return heads.join(hidesRows ? bailOutIf(y, call("logical_and", call("ne", y, y), call("eq", total, total)))
                               : y);

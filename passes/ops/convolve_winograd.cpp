@@ -1,7 +1,7 @@
 // A dense 3x3 convolution as one matrix product for each point of Winograd's transform. The scheduler chains
 // those with the transforms on either side.
-#include "passes/ops/convolve.h"
 #include "csrc/graph/spec.h"
+#include "passes/ops/convolve.h"
 
 namespace torchgraft::ops {
 namespace {

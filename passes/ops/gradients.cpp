@@ -15,7 +15,8 @@ Tensor withSlopes(Tensor y, std::initializer_list<std::pair<Tensor, Tensor>> slo
   std::optional<Tensor> linear;
   for (const auto& [x, slope] : slopes) {
     // Where it is flat, the gradient is a positive zero.
-    const Tensor term = slope.dtype() == DType::Bool ? select(slope, x, 0) : select(ne(slope, 0), x, 0) * program.detached(slope);
+    const Tensor term = slope.dtype() == DType::Bool ? select(slope, x, 0)
+                                                     : select(ne(slope, 0), x, 0) * program.detached(slope);
     linear = linear ? *linear + term : term;
   }
   return program.differentiatedAs(y, linear.value());

@@ -10,9 +10,6 @@ namespace {
 
 using graph::RecurrentCall;
 
-
-
-
 /// The sizes that all operands of a call have to agree on, as numbers or as formulas.
 template <class Number>
 struct Dimensions {
@@ -74,12 +71,13 @@ std::vector<TensorSpec> layersShape(const Operands& operands) {
     x.requiresGrad |= spec.requiresGrad;
   };
   if (hasQuantizedWeights(operands.node())) {
-    require(x.dtype == at::kFloat && size.outputs == size.cells, "the operand is not float32, or its states differ in size");
+    require(x.dtype == at::kFloat && size.outputs == size.cells,
+            "the operand is not float32, or its states differ in size");
   } else {
     const std::vector<TensorSpec> weights = operands.tensors(call.weightsPosition);
-  const auto expected = size.ofWeights(call, size.outputs != size.cells);
-  require(weights.size() == expected.size(), "there are too few or too many weights");
-  for (size_t i = 0; i < weights.size(); ++i) check(weights[i], expected[i]);
+    const auto expected = size.ofWeights(call, size.outputs != size.cells);
+    require(weights.size() == expected.size(), "there are too few or too many weights");
+    for (size_t i = 0; i < weights.size(); ++i) check(weights[i], expected[i]);
   }
   for (size_t i = 0; i < call.states.size(); ++i) check(graph::specOf(call.states[i]), size.ofState(call, i));
 
@@ -93,8 +91,6 @@ std::vector<TensorSpec> layersShape(const Operands& operands) {
   for (size_t i = 0; i < call.states.size(); ++i) results.push_back(x.withSizes(size.ofState(call, i)));
   return results;
 }
-
-
 
 /// The next states. `fromInput` is the input's share of the gates.
 Tensors cell(const RecurrentCall& call, Tensor fromInput, const Tensors& states, const Weights& weights) {
@@ -153,7 +149,8 @@ Tensors runLayer(const RecurrentCall& call, Tensor x, const Tensors& initial, We
   const Size steps = sequences[0].sizes()[0];
   // A weight that is not packed is transposed once, and not in each round.
   Tensor& recurrent = weights.state.operands.front();
-  if (steps > 1 && initial[0].sizes()[0] > 1 && !recurrent.isFrozen()) recurrent = program.copy(recurrent, {0, 1});
+  if (steps > 1 && initial[0].sizes()[0] > 1 && !recurrent.isFrozen())
+    recurrent = program.copy(recurrent, {0, 1});
   const auto inEachRound = [&](Tensor same) {
     Sizes sizes = same.sizes();
     sizes.insert(sizes.begin(), steps);
@@ -196,7 +193,8 @@ Tensors layers(const Lowering& in) {
     return tensor;
   };
   const std::vector<Sizes> expected = size.ofWeights(call, projects);
-  const std::vector<Weights> listed = hasQuantizedWeights(in.node()) ? quantizedWeights(in, call, expected) : floatWeights(in, call, expected);
+  const std::vector<Weights> listed = hasQuantizedWeights(in.node()) ? quantizedWeights(in, call, expected)
+                                                                     : floatWeights(in, call, expected);
 
   Tensor x = call.isBatchFirst ? program.permute(in.operand(0), {1, 0, 2}) : in.operand(0);
   std::optional<Packing> packing;
@@ -206,7 +204,6 @@ Tensors layers(const Lowering& in) {
   for (int64_t layer = 0; layer < call.layers; ++layer) {
     Tensors outputs;
     for (int64_t direction = 0; direction < call.directions; ++direction) {
-      
       Tensors initial;
       for (size_t i = 0; i < call.states.size(); ++i) {
         const Tensor all = lowered(call.states[i], size.ofState(call, i));
@@ -227,11 +224,12 @@ Tensors layers(const Lowering& in) {
 }  // namespace
 
 void defineRecurrentLayers(Definer& op) {
-  op("lstm.input lstm.data gru.input gru.data rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data quantized_lstm.input quantized_gru.input")
-        .shape(layersShape)
-        .set(&OpDef::lowering, &layers)
-        .set(&OpDef::hasNoDerivative)
-        .except("dropout in training mode");
+  op("lstm.input lstm.data gru.input gru.data rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data "
+     "quantized_lstm.input quantized_gru.input")
+      .shape(layersShape)
+      .set(&OpDef::lowering, &layers)
+      .set(&OpDef::hasNoDerivative)
+      .except("dropout in training mode");
   op("quantized_lstm.input quantized_gru.input").except("dropout in training mode; packed sequences");
 }
 

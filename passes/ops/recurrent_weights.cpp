@@ -14,13 +14,17 @@ Tensor linearOfFloats(Tensor x, const Tensors& operands) {
   return operands.size() > 1 ? product + operands[1] : product;
 }
 
-Linear quantizedLinear(const Lowering& in, const c10::IValue& packed, bool reducesRange, const Sizes& expected) {
+Linear quantizedLinear(const Lowering& in, const c10::IValue& packed, bool reducesRange,
+                       const Sizes& expected) {
   const auto [steps, scales, sums, bias] = IntegerWeight::of(in, QuantizedWeight::of(packed));
-  require(steps.sizes() == Sizes{in.fixed(expected[0]), in.fixed(expected[1])}, "a weight does not fit the operands");
+  require(steps.sizes() == Sizes{in.fixed(expected[0]), in.fixed(expected[1])},
+          "a weight does not fit the operands");
   Tensors operands{steps, scales, sums};
   if (bias) operands.push_back(*bias);
   return {operands, [&machine = in.machine(), reducesRange](Tensor x, const Tensors& own) {
-            return dynamicLinear(machine, x, {own[0], own[1], own[2], own.size() > 3 ? std::optional(own[3]) : std::nullopt}, reducesRange);
+            return dynamicLinear(
+                machine, x, {own[0], own[1], own[2], own.size() > 3 ? std::optional(own[3]) : std::nullopt},
+                reducesRange);
           }};
 }
 
@@ -47,11 +51,13 @@ bool hasQuantizedWeights(const torch::jit::Node& node) {
   return node.schema().name().starts_with("aten::quantized_");
 }
 
-std::vector<Weights> floatWeights(const Lowering& in, const graph::RecurrentCall& call, const std::vector<Sizes>& expected) {
+std::vector<Weights> floatWeights(const Lowering& in, const graph::RecurrentCall& call,
+                                  const std::vector<Sizes>& expected) {
   Tensors listed;
   for (const Sizes& sizes : expected) {
     listed.push_back(in.lowered(in.node().input(call.weightsPosition)->node()->input(listed.size())));
-    for (size_t dim = 0; dim < sizes.size(); ++dim) tensor::requireEqual(listed.back().sizes()[dim], sizes[dim]);
+    for (size_t dim = 0; dim < sizes.size(); ++dim)
+      tensor::requireEqual(listed.back().sizes()[dim], sizes[dim]);
   }
   const int64_t each = std::ssize(listed) / (call.layers * call.directions);
   std::vector<Weights> all;
@@ -64,7 +70,8 @@ std::vector<Weights> floatWeights(const Lowering& in, const graph::RecurrentCall
   return all;
 }
 
-std::vector<Weights> quantizedWeights(const Lowering& in, const graph::RecurrentCall& call, const std::vector<Sizes>& expected) {
+std::vector<Weights> quantizedWeights(const Lowering& in, const graph::RecurrentCall& call,
+                                      const std::vector<Sizes>& expected) {
   const std::vector<c10::IValue> cells = elementsOf(in.node().input(call.weightsPosition));
   require(std::ssize(cells) == call.layers * call.directions, "there are too few or too many weights");
   std::vector<Weights> all;
@@ -73,7 +80,8 @@ std::vector<Weights> quantizedWeights(const Lowering& in, const graph::Recurrent
     // Its kind, tensors, floats, ints and packed weights.
     const c10::IValue state = cell.toObjectRef().type()->getMethod("__getstate__")({cell});
     const std::vector<c10::IValue> parts = state.toTupleRef().elements().vec();
-    require(parts[0].toStringRef() == "quantized_dynamic" && parts[4].toListRef().size() == 2, "the weights are not for dynamic int8");
+    require(parts[0].toStringRef() == "quantized_dynamic" && parts[4].toListRef().size() == 2,
+            "the weights are not for dynamic int8");
     const bool reducesRange = !parts[3].toListRef().empty() && parts[3].toListRef().front().toInt() != 0;
     const size_t first = all.size() * (expected.size() / cells.size());
     all.push_back({quantizedLinear(in, parts[4].toListRef()[0], reducesRange, expected[first]),

@@ -29,7 +29,9 @@ struct Weights {
 bool hasQuantizedWeights(const torch::jit::Node& node);
 
 /// `expected` has the sizes of each tensor in the list of a layer of floats.
-std::vector<Weights> floatWeights(const Lowering& in, const graph::RecurrentCall& call, const std::vector<Sizes>& expected);
-std::vector<Weights> quantizedWeights(const Lowering& in, const graph::RecurrentCall& call, const std::vector<Sizes>& expected);
+std::vector<Weights> floatWeights(const Lowering& in, const graph::RecurrentCall& call,
+                                  const std::vector<Sizes>& expected);
+std::vector<Weights> quantizedWeights(const Lowering& in, const graph::RecurrentCall& call,
+                                      const std::vector<Sizes>& expected);
 
 }  // namespace torchgraft::ops

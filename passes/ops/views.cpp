@@ -8,9 +8,9 @@
 
 #include "csrc/ops/untracked.h"
 #include "csrc/symbolic/pieces.h"
+#include "csrc/tensor/slicing.h"
 #include "passes/ops/families.h"
 #include "passes/ops/indexing.h"
-#include "csrc/tensor/slicing.h"
 
 namespace torchgraft::ops {
 namespace {
@@ -100,9 +100,11 @@ Tensor piece(const Lowering& in, Tensor slice, int64_t dim) {
   };
   const Sizes sizes = slice.sizes();
   const Size bytes = product(sizes) * bytesOf(slice.dtype());
-  const bool pays = dim == slice.rank() - 1 && sizes.back().isConstant() && sizes.back() >= in.machine().chains.shortestRow &&
+  const bool pays = dim == slice.rank() - 1 && sizes.back().isConstant() &&
+                    sizes.back() >= in.machine().chains.shortestRow &&
                     (!bytes.isConstant() || bytes >= in.machine().chains.largeBufferBytes);
-  return pays && std::ranges::all_of(in.node().input(0)->uses(), isPiece) ? tensor::computedApart(slice) : slice;
+  return pays && std::ranges::all_of(in.node().input(0)->uses(), isPiece) ? tensor::computedApart(slice)
+                                                                          : slice;
 }
 
 Tensor part(const Lowering& in, const Size& start, const Size& length, int64_t step = 1) {
@@ -140,7 +142,8 @@ std::vector<Tensor> constantChunk(const Lowering& in) {
   std::vector<Tensor> chunks;
   Size start = 0;
   for (const Size& length : symbolic::piecesOf(in.assumptions(), size, usual, count))
-    chunks.push_back(piece(in, narrow(in.operand(0), dim, std::exchange(start, start + length), in.extent(length)), dim));
+    chunks.push_back(
+        piece(in, narrow(in.operand(0), dim, std::exchange(start, start + length), in.extent(length)), dim));
   return chunks;
 }
 
@@ -189,7 +192,9 @@ void defineViews(Definer& op) {
       })
       .lowersTo([](const Lowering& in) { return in.program().detached(in.operand(0)); });
   op("permute").shape(viewShape).lowersTo(permute);
-  op("expand broadcast_to").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.numbers(1)); });
+  op("expand broadcast_to").shape(viewShape).lowersTo([](const Lowering& in) {
+    return expandTo(in, in.numbers(1));
+  });
   op("expand_as").shape(viewShape).lowersTo([](const Lowering& in) { return expandTo(in, in.sizesOf(1)); });
 
   op("slice.Tensor").set(&OpDef::needsStableNumbers).shape(viewShape).lowersTo(slice);

@@ -51,13 +51,14 @@ bool mayCarry(const Value* value, const Node& loop) {
          (value->node()->kind() == prim::ListConstruct && isOnlyStacked(value, loop));
 }
 
-/// Null unless the number follows from constants and from the lengths of a module's lists. Otherwise whether it has
-/// to do with one of those.
+/// Null unless the number follows from constants and from the lengths of a module's lists. Otherwise whether
+/// it has to do with one of those.
 std::optional<bool> countsListed(const Value* number) {
   const Node& node = *number->node();
   if (node.kind() == prim::Constant) return false;
   if (!graph::isArithmetic(node)) return std::nullopt;
-  if (node.kind() == aten::len) return node.input()->node()->kind() == prim::GetAttr ? std::optional(true) : std::nullopt;
+  if (node.kind() == aten::len)
+    return node.input()->node()->kind() == prim::GetAttr ? std::optional(true) : std::nullopt;
   bool counts = false;
   for (const Value* input : node.inputs()) {
     const std::optional<bool> own = countsListed(input);
@@ -112,7 +113,8 @@ bool mayBecomeRounds(Node& node) {
 }
 
 bool followsStructure(const Node& loop) {
-  return countsListed(loop.input(0)) == true && isTrue(loop.input(1)) && isTrue(loop.blocks()[0]->outputs()[0]);
+  return countsListed(loop.input(0)) == true && isTrue(loop.input(1)) &&
+         isTrue(loop.blocks()[0]->outputs()[0]);
 }
 
 void keepLoopsRolled(torch::jit::Graph& graph) {

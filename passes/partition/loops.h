@@ -9,7 +9,8 @@ namespace torchgraft::passes {
 /// only indexes or scales with its counter.
 bool mayBecomeRounds(torch::jit::Node& node);
 
-/// Whether a loop goes over a list of numbers that a module holds. Such a one is short, and a plan unrolls it.
+/// Whether a loop goes over a list of numbers that a module holds. Such a one is short, and a plan unrolls
+/// it.
 bool followsStructure(const torch::jit::Node& loop);
 
 /// PyTorch would unroll such a loop eight times, and add another for the rest. The first of these two keeps

@@ -97,7 +97,8 @@ bool lacksDerivative(const Node& node) {
     const auto* type = value->type()->castRaw<c10::TensorType>();
     return type != nullptr && c10::isReducedFloatingType(type->scalarType().value_or(at::kFloat));
   };
-  return ops::definitionOf(node)->hasNoDerivative || std::string_view(node.kind().toUnqualString()).starts_with("unsafe_") ||
+  return ops::definitionOf(node)->hasNoDerivative ||
+         std::string_view(node.kind().toUnqualString()).starts_with("unsafe_") ||
          std::ranges::any_of(node.inputs(), isNarrow) || std::ranges::any_of(node.outputs(), isNarrow);
 }
 
@@ -105,7 +106,9 @@ bool lacksDerivative(const Node& node) {
 bool isHopeful(Graph& region) {
   return ops::holdsAtenCall(*region.block()) || !sharedWrites(region).empty() || usesObservedValue(region) ||
          std::ranges::any_of(graph::allNodes(*region.block()), [](Node* node) {
-           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node) || (node->kind() == c10::prim::Loop && followsStructure(*node)) || lacksDerivative(*node) || graph::touchesQuantized(*node);
+           return graph::readsSlot(*node) || graph::writesSlot(*node) || mayBecomeRounds(*node) ||
+                  (node->kind() == c10::prim::Loop && followsStructure(*node)) || lacksDerivative(*node) ||
+                  graph::touchesQuantized(*node);
          });
 }
 

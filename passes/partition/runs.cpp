@@ -190,9 +190,11 @@ class RunBuilder {
     const auto leave = c10::make_scope_exit([&] { depth_ = depth; });
     for (Block* block : node.blocks()) {
       const std::vector<Node*> inside = graph::allNodes(*block);
-      const bool isUnrolled = node.kind() == prim::Loop && rules_.isHopeful && followsStructure(node) && !mayBecomeRounds(node);
+      const bool isUnrolled =
+          node.kind() == prim::Loop && rules_.isHopeful && followsStructure(node) && !mayBecomeRounds(node);
       if (isUnrolled) markAsUnrolled(node);
-      const bool isRounds = node.kind() == prim::Loop && !isUnrolled && std::ranges::any_of(inside, computesTensor);
+      const bool isRounds =
+          node.kind() == prim::Loop && !isUnrolled && std::ranges::any_of(inside, computesTensor);
       if (isRounds && !(rules_.isHopeful && mayBecomeRounds(node) && hasSmallTensors(*block)))
         return diagnostics::leaveOut(node,
                                      "a loop that computes on tensors; its body gets regions of its own");

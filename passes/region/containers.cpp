@@ -126,10 +126,14 @@ std::vector<Value*> broadcastTogether(const std::vector<Value*>& tensors, symbol
 
 /// As in `sizes[dim] = count`.
 Value* withNumberSet(Node& node, symbolic::SizeTracker& tracker) {
-  require(std::ranges::all_of(node.inputs(), [](const Value* input) { return torch::jit::toIValue(input).has_value(); }), "a list of numbers is not known");
+  require(std::ranges::all_of(node.inputs(),
+                              [](const Value* input) { return torch::jit::toIValue(input).has_value(); }),
+          "a list of numbers is not known");
   tensor::Sizes numbers = tracker.numbersOf(node.input(0));
-  numbers[graph::wrapDim(tracker.guardValue(tracker.numbersOf(node.input(1))[0]), std::ssize(numbers))] = tracker.numbersOf(node.input(2))[0];
-  Value* list = node.owningGraph()->insertConstant(c10::fmap(numbers, [&](const tensor::Size& number) { return tracker.exampleOf(number); }));
+  numbers[graph::wrapDim(tracker.guardValue(tracker.numbersOf(node.input(1))[0]), std::ssize(numbers))] =
+      tracker.numbersOf(node.input(2))[0];
+  Value* list = node.owningGraph()->insertConstant(
+      c10::fmap(numbers, [&](const tensor::Size& number) { return tracker.exampleOf(number); }));
   tracker.setFormula(list, std::move(numbers));
   return list;
 }

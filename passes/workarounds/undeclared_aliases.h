@@ -2,9 +2,9 @@
 // PyTorch 2.14.
 #pragma once
 
+#include "csrc/graph/quantized.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
-#include "csrc/graph/quantized.h"
 
 namespace torchgraft::passes {
 
@@ -24,7 +24,8 @@ inline void declareHiddenAliases(ops::Definer& op) {
   }
   // clang-format on
 
-  declare("aten::dequantize", [](const torch::jit::Node& node) { return !graph::isQuantized(node.input(0)); });
+  declare("aten::dequantize",
+          [](const torch::jit::Node& node) { return !graph::isQuantized(node.input(0)); });
   // Of one operand, it may be a view.
   declare("aten::einsum", [](const torch::jit::Node& node) {
     const torch::jit::Node* operands = node.inputs().size() > 1 ? node.input(1)->node() : nullptr;

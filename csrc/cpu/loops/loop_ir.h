@@ -18,9 +18,9 @@ enum class Code : uint8_t {
   Target,     ///< As Parameter, but to memory that it reads and writes.
   Workspace,  ///< A pointer to the calling thread's scratch memory. immediates: the offset in bytes.
   Elementwise,  ///< `op` of the operands.
-  Dot,  ///< (left, right, sum), on whole registers: adds to each lane the products of the bytes in `right`,
-        ///< which are signed, and as many parts of `left`: two signed ones, or four unsigned.
-  Splat,    ///< (scalar)
+  Dot,    ///< (left, right, sum), on whole registers: adds to each lane the products of the bytes in `right`,
+          ///< which are signed, and as many parts of `left`: two signed ones, or four unsigned.
+  Splat,  ///< (scalar)
   Shuffle,  ///< (a, b). immediates: for each lane, which of the lanes of a, then b, it takes.
   Load,  ///< (pointer, offset[, lanes]). immediates: the distance between lanes. The last operand is a mask
          ///< for adjacent lanes, with zeros loaded where it is false, or else a further offset for each lane.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "csrc/cpu/schedule/tile_chain.h"
-#include <ranges>
 
 namespace torchgraft::cpu {
 namespace {
@@ -71,14 +71,16 @@ bool mayChangePlaces(const Kernel& first, const Kernel& second) {
   return !first.overwrites && !second.overwrites && !disturbs(first, second) && !disturbs(second, first);
 }
 
-/// Kernels that share their outermost extent may form a chain, unless a smaller one stands between them, such as
-/// that which fills a scatter's target. It moves ahead of them.
+/// Kernels that share their outermost extent may form a chain, unless a smaller one stands between them, such
+/// as that which fills a scatter's target. It moves ahead of them.
 void clearTheWay(std::vector<Schedule::Item>& items) {
   const auto kernelOver = [&](size_t k, const Size& extent) {
     const auto* kernel = std::get_if<Kernel>(&items[k]);
     return kernel != nullptr && !kernel->extents.empty() && kernel->extents[0] == extent ? kernel : nullptr;
   };
-  const auto pointsOf = [](const Kernel& kernel) { return std::pair(!product(kernel.extents).isConstant(), product(kernel.extents)); };
+  const auto pointsOf = [](const Kernel& kernel) {
+    return std::pair(!product(kernel.extents).isConstant(), product(kernel.extents));
+  };
   for (size_t k = 1; k < items.size(); ++k) {
     const auto* before = std::get_if<Kernel>(&items[k - 1]);
     const auto* own = std::get_if<Kernel>(&items[k]);
@@ -89,8 +91,12 @@ void clearTheWay(std::vector<Schedule::Item>& items) {
       return kernel != nullptr && pointsOf(*own) < pointsOf(*kernel);
     };
     constexpr size_t kLookAhead = 6;
-    if (kernelOver(k, extent) != nullptr || std::ranges::none_of(std::views::iota(k + 1, std::min(k + 1 + kLookAhead, items.size())), isLarger)) continue;
-    for (size_t at = k; at > 0 && kernelOver(at - 1, extent) != nullptr && mayChangePlaces(std::get<Kernel>(items[at - 1]), std::get<Kernel>(items[at])); --at)
+    if (kernelOver(k, extent) != nullptr ||
+        std::ranges::none_of(std::views::iota(k + 1, std::min(k + 1 + kLookAhead, items.size())), isLarger))
+      continue;
+    for (size_t at = k; at > 0 && kernelOver(at - 1, extent) != nullptr &&
+                        mayChangePlaces(std::get<Kernel>(items[at - 1]), std::get<Kernel>(items[at]));
+         --at)
       std::swap(items[at - 1], items[at]);
   }
 }

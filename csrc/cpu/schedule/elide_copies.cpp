@@ -48,13 +48,17 @@ void elideCopies(Schedule& schedule) {
              std::visit([&](const auto& one) { return uses(one, from, schedule.buffers); }, item);
     };
     if (std::ranges::any_of(items, needsOriginal)) continue;
-    // A scatter of many more points may join the kernels that read the original, if it has a target of its own.
+    // A scatter of many more points may join the kernels that read the original, if it has a target of its
+    // own.
     const auto* next = k + 1 < items.size() ? std::get_if<Kernel>(&items[k + 1]) : nullptr;
     const auto readsOriginal = [&](const Schedule::Item& item) {
       const auto* kernel = std::get_if<Kernel>(&item);
-      return kernel != nullptr && kernel != copy && !kernel->extents.empty() && kernel->extents[0] == next->extents[0] && kernel->buffersRead().contains(from);
+      return kernel != nullptr && kernel != copy && !kernel->extents.empty() &&
+             kernel->extents[0] == next->extents[0] && kernel->buffersRead().contains(from);
     };
-    if (next != nullptr && next->scatter && !next->extents.empty() && !next->extents[0].isConstant() && std::ranges::any_of(items, readsOriginal)) continue;
+    if (next != nullptr && next->scatter && !next->extents.empty() && !next->extents[0].isConstant() &&
+        std::ranges::any_of(items, readsOriginal))
+      continue;
     items.erase(items.begin() + static_cast<int64_t>(k));
     for (Schedule::Item& item : items) {
       auto* kernel = std::get_if<Kernel>(&item);
