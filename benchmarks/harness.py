@@ -31,8 +31,10 @@ def as_tensors(output: object) -> list[torch.Tensor]:
 
 
 def is_right(call: Call, expected: list[torch.Tensor]) -> bool:
-    pairs = zip(as_tensors(call()), expected, strict=True)
-    return all(a.shape == b.shape and torch.allclose(a, b, rtol=1e-4, atol=1e-4) for a, b in pairs)
+    got = as_tensors(call())
+    if [(a.shape, a.dtype) for a in got] != [(b.shape, b.dtype) for b in expected]:
+        return False
+    return all(torch.allclose(a, b, rtol=1e-4, atol=1e-4) for a, b in zip(got, expected, strict=True))
 
 
 def measure(name: str, build: Callable[[], Workload], peers: Peers, frozen: bool, rounds: int) -> list[str]:
@@ -41,7 +43,8 @@ def measure(name: str, build: Callable[[], Workload], peers: Peers, frozen: bool
         try:
             calls[peer] = prepare(build())  # Some peers change the module, so each gets its own.
         except Exception as error:
-            print(f"{name}: {peer} is left out: {str(error).splitlines()[0]}", file=sys.stderr)
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            print(f"{name}: {peer} is left out: {reason}", file=sys.stderr)
 
     ours = fresh_call(build(), frozen)
     torchgraft.reset_stats()

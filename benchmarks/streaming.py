@@ -73,7 +73,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     threads = parser.parse_args().threads
     set_up(threads)
-    peers = PEERS | {"onnxruntime": onnx_runtime}
+    # The other peers take a trace, which loses the state.
+    peers = {name: PEERS[name] for name in ("eager", "frozen", "onednn", "inductor")}
+    peers["onnxruntime"] = onnx_runtime
     print_header(peers)
     print_row(measure("voice_detector", voice_detector, peers, frozen=True, rounds=40))
 
