@@ -34,6 +34,7 @@ format: .venv/.installed
 
 bench: build
 	$(BIN)/pip install -q --no-build-isolation -e '.[peers]'
+	$(BIN)/pip install -q --no-deps -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks.models
 
 build: .venv/.installed

@@ -17,6 +17,7 @@
 #include "passes/nnc/prepare_for_nnc.h"
 #include "passes/partition/loops.h"
 #include "passes/partition/partition.h"
+#include "passes/partition/prepare_quantized.h"
 #include "passes/partition/unpack_weights.h"
 #include "passes/partition/warn_once.h"
 #include "passes/profile/hide_gradients.h"
@@ -126,6 +127,8 @@ void partitionGraph(const std::shared_ptr<Graph>& graph, const Config& config) {
   if (cpu::isAvailable() && config.fuser != Fuser::Nnc) {
     unpackWeightLists(*graph);
     log.after("unpack weights", *graph);
+    prepareQuantized(*graph);
+    log.after("prepare quantized", *graph);
     unpackCarriedTuples(*graph);
     log.after("unpack carried tuples", *graph);
     partitionerFor(config).formRegions(*graph);

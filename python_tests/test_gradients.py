@@ -51,6 +51,10 @@ def layer(x, w):
 
 
 def test_a_region_is_one_node():
+    def layer(x, w):
+        y = (x @ w).tanh()
+        return (y * y + 1).log(), y.sin() * 2
+
     x, w = leaf(4, 5), leaf(5, 3)
     compiled = warmed(script(layer), x, w)
     with runs_compiled(regions=2):
@@ -129,7 +133,8 @@ def test_only_the_gradients_that_are_asked_for_are_computed():
     for _ in range(3):
         with runs_compiled():
             outputs = compiled(x, w)
-            outputs[0].grad_fn.register_hook(lambda gradients, _: seen.append(gradients))
+            ((inputs, _),) = outputs[0].grad_fn.next_functions
+            inputs.register_hook(lambda gradients, _: seen.append(gradients))
             got = torch.autograd.grad(outputs[0].sum(), x)
         assert sum(one is not None for one in seen.pop()) == 1
         assert_close(got, torch.autograd.grad(layer(x, w)[0].sum(), x))
@@ -377,3 +382,72 @@ def test_autograd_says_which_results_of_a_call_to_aten_require_gradients():
     assert risen["compiled_calls"] > 0
     assert [one.requires_grad for one in got[0]] == [False, True]
     assert_close(got, differentiated(eager, *inputs))
+
+
+@pytest.mark.parametrize("use", ["y.detach()", "(y > 0)", "torch.ones_like(y)", "x.float().type_as(y)"])
+def test_a_backward_does_not_enter_the_history_of_an_input_that_has_no_say(use):
+    compiled, eager = compile_formulas(f"(x * {use}).cumsum(0).tanh()")
+    x, y = leaf(3, 4), leaf(3, 4).tanh()
+    y.sum().backward()
+    for _ in range(4):
+        with counted() as risen:
+            x.grad = None
+            compiled(x, y)[0].sum().backward()
+    assert risen["compiled_calls"] == 2
+    assert_close(x.grad, torch.autograd.grad(eager(x, y)[0].sum(), x)[0])
+
+
+class TwoTowers(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.left, self.right = (
+            nn.Sequential(nn.Linear(width, width), nn.Softplus()).double() for _ in range(2)
+        )
+
+    def forward(self, x, y):
+        return self.left(x).cumsum(0), self.right(y).cumsum(0)
+
+
+@pytest.mark.parametrize("width", [8, 64])
+def test_independent_results_are_trained_one_after_the_other(width):
+    def train(model):
+        torch.manual_seed(0)
+        x, y, hooked = leaf(3, width), leaf(3, width), []
+        y.register_hook(hooked.append)
+        left, right = model(x.tanh(), y.tanh())
+        left.sum().backward()
+        assert not hooked
+        torch.optim.SGD(model.left.parameters(), 0.1).step()
+        right.sum().backward()
+        return x.grad, hooked, [one.grad for one in model.parameters()]
+
+    module = TwoTowers(width)
+    model = torch.jit.script(copy.deepcopy(module))
+    for _ in range(5):
+        with counted() as risen:
+            got = train(model)
+        assert_close(got, train(module))
+    assert risen["compiled_calls"] >= 2
+
+
+def test_independent_results_share_one_backward():
+    x, y = leaf(3, 8), leaf(3, 8)
+    module = TwoTowers(8)
+    model = warmed(torch.jit.script(module), x, y)
+    with runs_compiled(regions=2):
+        got = differentiated(model, x, y)
+    assert_close(got, differentiated(module, x, y))
+
+
+def test_a_leaf_may_stop_requiring_gradients_before_the_backward():
+    compiled, eager = compile_formulas("(x * y).cumsum(0).tanh()")
+    x = leaf(3, 4)
+    for _ in range(4):
+        x.grad, y = None, leaf(3, 4)
+        with counted() as risen:
+            (result,) = compiled(x, y)
+            y.requires_grad_(False)
+            result.sum().backward()
+        assert y.grad is None
+        assert_close(x.grad, torch.autograd.grad(eager(x, y)[0].sum(), x)[0])
+    assert risen["compiled_calls"] == 2

@@ -12,6 +12,7 @@ import torch.ao.nn.quantized as nnq
 import torch.nn.functional as F
 from torch import nn
 from torch.ao import quantization
+from torch.ao.quantization import quantize_fx
 
 from python_tests.checks import (
     assert_same,
@@ -109,6 +110,9 @@ def test_linear_layers_and_convolutions(seed, every_isa):
         ("torch.ops.quantized.relu6(A)", 0),
         ("torch.ops.quantized.leaky_relu(A, 0.1, False, 0.03, 30)", 0.03),
         ("torch.ops.quantized.sigmoid(A, 0.005, 3)", 0.005),
+        ("torch.ops.quantized.relu6(A, True)", 0),
+        ("F.hardtanh(A, -1.0, 2.03, True)", 0),
+        ("torch._C._nn.upsample_nearest2d(A, [14, 18])", 0),
         ("A.sigmoid()", 1 / 256),
         ("F.hardsigmoid(A)", 1 / 256),
         ("A.tanh()", 1 / 128),
@@ -234,6 +238,22 @@ def test_a_saved_network_is_one_region(freezes, plugin):
     with runs_wholly_compiled("quantize|pool"):
         got = model(x)
     assert (got - module(x)).abs().max() <= 1.001 * module.head.scale
+
+
+@pytest.mark.parametrize("form", ["traced", "frozen"])
+def test_a_network_that_fx_has_quantized(form, plugin):
+    layers = nn.Conv2d(3, 16, 3), nn.ReLU6(True), nn.Conv2d(16, 16, 1), nn.Hardswish(), nn.Conv2d(16, 8, 3)
+    x = torch.randn(2, 3, 12, 12)
+    mapping = quantization.get_default_qconfig_mapping("x86")
+    module = quantize_fx.prepare_fx(nn.Sequential(*layers).eval(), mapping, (x,))
+    module(x)
+    module = quantize_fx.convert_fx(module)
+    model = warm(
+        torch.jit.trace(module, x) if form == "traced" else torch.jit.freeze(loaded(module).eval()), x
+    )
+    with runs_wholly_compiled("quantize"):
+        got = model(x)
+    assert (got - module(x)).abs().max() <= 1.001 * module.get_submodule("4").scale
 
 
 def test_a_quantized_tensor_that_leaves_stays_with_pytorch(plugin):

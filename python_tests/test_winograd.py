@@ -84,6 +84,17 @@ def test_new_weights_are_seen(freezes, plugin):
         assert_accurate(model, module, x)
 
 
+@pytest.mark.parametrize("value", [1, 1 / 576])
+def test_a_parameter_that_counts_or_averages_gives_exact_zeros(value, plugin):
+    module, mask = nn.Conv2d(64, 64, 3, padding=1, bias=False), torch.ones(1, 64, 24, 24)
+    mask[:, :, 5:14, 6:15] = 0
+    model = warm(torch.jit.script(module), mask)
+    module.weight.fill_(value)
+    assert torch.equal(model(mask) == 0, module(mask) == 0)
+    with runs_compiled():
+        assert torch.equal(model(mask) == 0, module(mask) == 0)
+
+
 def test_a_weight_that_counts_gives_exact_counts(plugin):
     ones = torch.ones(64, 64, 3, 3)
     mask = (torch.rand(1, 1, 32, 32) > 0.9).float().repeat(1, 64, 1, 1)

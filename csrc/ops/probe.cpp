@@ -1,6 +1,5 @@
 #include "csrc/ops/probe.h"
 
-#include <ATen/SavedTensorHooks.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/_empty_affine_quantized.h>
 #include <ATen/ops/from_blob.h>
@@ -98,30 +97,15 @@ std::vector<TensorSpec> runForTypes(const torch::jit::Node& node, torch::jit::St
   });
 }
 
-/// Some results never require a gradient, as that of `histc`. Only autograd knows which.
-void askAutograd(const torch::jit::Node& node, torch::jit::Stack stack, std::vector<TensorSpec>& specs) {
-  if (c10::InferenceMode::is_enabled() || at::SavedTensorDefaultHooks::get_hooks()) return;
-  const c10::impl::ForceDispatchKeyGuard withAutograd(c10::default_included_set, c10::default_excluded_set);
-  const c10::AutoGradMode gradients(true);
-  try {
-    node.getOperation()(stack);
-  } catch (const c10::Error&) {  // It refuses operands that require gradients.
-    return;
-  }
-  for (size_t i = 0; i < specs.size(); ++i) specs[i].requiresGrad &= stack[i].toTensor().requires_grad();
-}
-
 }  // namespace
 
 std::vector<TensorSpec> runOnZeros(const Operands& operands) {
   requireRepeatable(operands);
   const graph::HiddenAtenCalls hidden;
   bool requiresGrad = false;
-  torch::jit::Stack stack = samplesOf(operands, requiresGrad);
-  std::vector<TensorSpec> specs = runForTypes(operands.node(), stack);
+  std::vector<TensorSpec> specs = runForTypes(operands.node(), samplesOf(operands, requiresGrad));
   for (TensorSpec& spec : specs) spec.requiresGrad = requiresGrad && c10::isFloatingType(spec.dtype);
-  if (requiresGrad && !hasShapeFunction(operands.node()))
-    askAutograd(operands.node(), std::move(stack), specs);
+
   return specs;
 }
 

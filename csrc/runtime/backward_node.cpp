@@ -3,7 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/SavedTensorHooks.h>
 #include <ATen/ops/zeros_like.h>
-#include <torch/csrc/autograd/functions/utils.h>
+#include <ATen/record_function.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/autograd/saved_variable.h>
 
@@ -14,6 +14,7 @@
 #include "csrc/runtime/guards.h"
 #include "csrc/runtime/kept_inputs.h"
 #include "csrc/runtime/reference_backward.h"
+#include "csrc/runtime/result_groups.h"
 #include "csrc/runtime/variant.h"
 
 namespace torchgraft::runtime {
@@ -28,18 +29,6 @@ constexpr const char* kInputIsLost =
     "weight or the "
     "shape of an input of a region that torchgraft has compiled";
 
-/// Versions of PyTorch hold nodes by different pointers.
-using NodePtr = decltype(torch::autograd::Edge::function);
-
-template <class T, class Pointer = NodePtr, class... Arguments>
-auto makeNode(Arguments&&... arguments) {
-  if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
-    return std::make_shared<T>(std::forward<Arguments>(arguments)...);
-  } else {
-    return c10::make_intrusive<T>(std::forward<Arguments>(arguments)...);
-  }
-}
-
 at::Tensor inLayoutOf(const TensorSpec& spec, const at::Tensor& gradient) {
   for (int64_t dim = 0; dim < spec.rank(); ++dim) {
     if (spec.sizes[dim] > 1 && gradient.stride(dim) != spec.strides[dim])
@@ -48,14 +37,36 @@ at::Tensor inLayoutOf(const TensorSpec& spec, const at::Tensor& gradient) {
   return gradient;
 }
 
+torch::autograd::edge_list edgesOf(at::ArrayRef<c10::IValue> inputs, const std::vector<ResultGroup>& groups) {
+  torch::autograd::edge_list edges(inputs.size());
+  for (const ResultGroup& group : groups) {
+    for (const size_t i : group.inputs) edges[i] = torch::autograd::impl::gradient_edge(inputs[i].toTensor());
+  }
+  return edges;
+}
+
+/// ATen's own forward shows them, once for each plan.
+const std::vector<ResultGroup>& groupsOf(PlanCache::Entry& entry, const Variant& variant,
+                                         at::ArrayRef<c10::IValue> inputs) {
+  if (entry.groups.isEmpty()) {
+    const at::DisableRecordFunctionGuard unseen;
+    auto groups = std::make_unique<std::vector<ResultGroup>>(
+        ReferenceBackward(variant.reference(inputs), inputs.vec()).groups());
+    const std::scoped_lock lock(entry.adding);
+    if (entry.groups.isEmpty()) entry.groups.add(std::move(groups));
+  }
+  return entry.groups.all().front();
+}
+
 /// Compiled code computes the values. All else is as ATen's own backward has it: which gradients are None,
 /// and whether a write since the forward is an error. So that runs first, once for each plan and each set of
 /// such writes.
 class RegionBackward final : public torch::autograd::Node {
  public:
   RegionBackward(std::shared_ptr<Variant> variant, at::ArrayRef<c10::IValue> inputs,
-                 torch::autograd::edge_list edges)
-      : Node(std::move(edges)),
+                 const std::vector<ResultGroup>& groups)
+      : Node(edgesOf(inputs, groups)),
+        groups_(&groups),
         variant_(std::move(variant)),
         versionOfConstants_(variant_->versionOfConstants()),
         kept_(std::in_place, inputs, *variant_),
@@ -104,6 +115,16 @@ class RegionBackward final : public torch::autograd::Node {
     return std::nullopt;
   }
 
+  /// For each input, whether one of these gradients can go there.
+  std::vector<bool> reachOf(const Tensors& given) const {
+    std::vector<bool> isReached(num_outputs());
+    for (const ResultGroup& group : *groups_) {
+      if (std::ranges::none_of(group.results, [&](size_t i) { return given[i].defined(); })) continue;
+      for (const size_t i : group.inputs) isReached[i] = true;
+    }
+    return isReached;
+  }
+
   Tensors differentiate(const Tensors& given) {
     TORCH_CHECK(kept_, torch::autograd::ERR_BACKWARD_TWICE);
     GradientRequest request;
@@ -112,9 +133,10 @@ class RegionBackward final : public torch::autograd::Node {
       if (given[i].defined()) request.given.insert(i);
       isPartial = isPartial || (!given[i].defined() && !input_metadata(i).was_default_constructed());
     }
+    const std::vector<bool> isReached = reachOf(given);
     for (size_t i = 0; i < num_outputs(); ++i) {
-      if (task_should_compute_output(i)) request.wanted.insert(i);
-      isPartial = isPartial || task_should_compute_output(i) != should_compute_output(i);
+      if (isReached[i] && task_should_compute_output(i)) request.wanted.insert(i);
+      isPartial = isPartial || request.wanted.contains(i) != should_compute_output(i);
     }
     hasRun_ = true;
     mayRunAgain_ = true;
@@ -123,7 +145,10 @@ class RegionBackward final : public torch::autograd::Node {
     KeptInputs::Now now = kept_->now();
     for (const auto& [counter, version] : results_)
       now.changed.push_back(counter.current_version() != version);
-    const bool isIntact = !now.isLost && variant_->versionOfConstants() == versionOfConstants_;
+    // An optimizer may have stepped on the weights of other results.
+    const auto matters = [&](size_t input) { return isReached[input] || !should_compute_output(input); };
+    const bool isIntact =
+        std::ranges::none_of(now.lost, matters) && variant_->versionOfConstants() == versionOfConstants_;
     std::optional<Tensors> gradients =
         isIntact && passed_.empty() ? runCompiled(request, given, now)
                                     : miss("the graph has been freed in part, or a weight was written to");
@@ -141,10 +166,11 @@ class RegionBackward final : public torch::autograd::Node {
   Tensors runReference(const GradientRequest& request, const Tensors& given,
                        const KeptInputs::Now& now) const {
     const bool createsGraph = c10::GradMode::is_enabled();
-    const ReferenceBackward reference(variant_->reference(now.inputs), now.inputs, now.changed,
+    const ReferenceBackward reference(variant_->reference(now.inputs), now.inputs,
                                       createsGraph ? &next_edges() : nullptr);
     for (const GradientRequest& earlier : passed_)
       reference.run(earlier, Tensors(given.size()), /*keepsGraph=*/false);
+    reference.noteWrites(now.changed);
     return reference.run(request, given, /*keepsGraph=*/createsGraph);
   }
 
@@ -214,7 +240,8 @@ class RegionBackward final : public torch::autograd::Node {
       if (known.changed == now.changed) return &known;
     }
     auto precedent = std::make_unique<Precedent>(now.changed);
-    const ReferenceBackward reference(variant_->reference(now.inputs), now.inputs, now.changed);
+    const ReferenceBackward reference(variant_->reference(now.inputs), now.inputs);
+    reference.noteWrites(now.changed);
     for (const at::Tensor& gradient : reference.run(*forward_.request, given, /*keepsGraph=*/false)) {
       if (gradient.defined() && !graph::isPlain(gradient)) return nullptr;
       precedent->hasGradient.push_back(gradient.defined());
@@ -240,7 +267,7 @@ class RegionBackward final : public torch::autograd::Node {
     try {
       const torch::jit::Code code = variant_->reference(inputs);
       const auto runAten = [&] {
-        ReferenceBackward(code, inputs, {}).run(*forward_.request, given, /*keepsGraph=*/false);
+        ReferenceBackward(code, inputs).run(*forward_.request, given, /*keepsGraph=*/false);
       };
       return bound.entry->net.losesTrial([&] { return secondsOf(runPlan); },
                                          [&] { return secondsOf(runAten); });
@@ -249,6 +276,7 @@ class RegionBackward final : public torch::autograd::Node {
     }
   }
 
+  const std::vector<ResultGroup>* groups_;  ///< The variant owns them.
   std::shared_ptr<Variant> variant_;
   uint64_t versionOfConstants_;
   std::optional<KeptInputs> kept_;
@@ -272,7 +300,7 @@ bool mayRecordAsOne(at::ArrayRef<c10::IValue> inputs) {
          !c10::InferenceMode::is_enabled() && std::ranges::none_of(inputs, isInference);
 }
 
-Outcome runAsOneNode(std::shared_ptr<Variant> variant, const PlanCache::BoundPtr& bound,
+Outcome runAsOneNode(const std::shared_ptr<Variant>& variant, const PlanCache::BoundPtr& bound,
                      const GradientRequest* request, torch::jit::Stack& stack) {
   const at::ArrayRef<c10::IValue> inputs = torch::jit::last(stack, variant->signatures().inputCount());
   const Plan& plan = *bound->entry->plan;
@@ -282,15 +310,12 @@ Outcome runAsOneNode(std::shared_ptr<Variant> variant, const PlanCache::BoundPtr
     if (const Outcome outcome = plan.compute(bound->binding, inputs, computed); outcome != Outcome::Ran)
       return outcome;
   }
-  torch::autograd::edge_list edges(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].isTensor() && inputs[i].toTensor().requires_grad())
-      edges[i] = torch::autograd::impl::gradient_edge(inputs[i].toTensor());
+  const std::vector<ResultGroup>& groups = groupsOf(*bound->entry, *variant, inputs);
+  if (!groups.empty()) {
+    const auto node = makeNode<RegionBackward>(variant, inputs, groups);
+    node->keep(bound, request, computed);
+    setHistories(node, groups, computed.results);
   }
-  const auto node = makeNode<RegionBackward>(std::move(variant), inputs, std::move(edges));
-  node->keep(bound, request, computed);
-  for (size_t i = 0; i < computed.results.size(); ++i)
-    torch::autograd::set_history(plan.requiresGrad(i) ? computed.results[i] : at::Tensor(), node);
   plan.finish(bound->binding, computed.results, stack);
   return Outcome::Ran;
 }

@@ -12,7 +12,7 @@ bool mayRecordAsOne(at::ArrayRef<c10::IValue> inputs);
 
 /// As Plan::run, and gives the results a history. The plan is one that records gradients, for `request` if
 /// that is not null.
-Outcome runAsOneNode(std::shared_ptr<Variant> variant, const PlanCache::BoundPtr& bound,
+Outcome runAsOneNode(const std::shared_ptr<Variant>& variant, const PlanCache::BoundPtr& bound,
                      const ops::GradientRequest* request, torch::jit::Stack& stack);
 
 }  // namespace torchgraft::runtime

@@ -30,6 +30,7 @@ KeptInputs::KeptInputs(at::ArrayRef<c10::IValue> inputs, const Variant& variant)
   int64_t total = 0;
   inputs_.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
+    requiresGrad_.push_back(inputs[i].isTensor() && inputs[i].toTensor().requires_grad());
     if (!inputs[i].isTensor()) {
       inputs_.push_back(outlineOf(inputs[i]));
       continue;
@@ -60,7 +61,7 @@ KeptInputs::Now KeptInputs::now() const {
     const at::Tensor& tensor = inputs_[one.position].toTensor();
     now.changed[one.position] = tensor._version() != one.version;
     if (one.offset < 0 || bytesOf(tensor) != one.bytes) {
-      now.isLost = now.isLost || now.changed[one.position] || one.offset >= 0;
+      if (now.changed[one.position] || one.offset >= 0) now.lost.push_back(one.position);
       continue;
     }
     // A write through `.data` or NumPy leaves the version as it is.
@@ -73,6 +74,13 @@ KeptInputs::Now KeptInputs::now() const {
     std::ranges::copy(copy, static_cast<char*>(old.mutable_data_ptr()));
     old.set_requires_grad(tensor.requires_grad());
     std::ranges::replace_if(now.inputs, [&](const c10::IValue& input) { return input.is(tensor); }, old);
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const c10::IValue switched = now.inputs[i];
+    if (!switched.isTensor() || switched.toTensor().requires_grad() == requiresGrad_[i]) continue;
+    std::ranges::replace_if(
+        now.inputs, [&](const c10::IValue& input) { return input.is(switched); },
+        switched.toTensor().tensor_data().set_requires_grad(requiresGrad_[i]));
   }
   return now;
 }

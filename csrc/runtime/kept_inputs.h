@@ -15,8 +15,8 @@ class KeptInputs {
 
   struct Now {
     torch::jit::Stack inputs;
-    std::vector<bool> changed;  ///< By an operator, since the forward.
-    bool isLost = false;        ///< One of those had no copy.
+    std::vector<bool> changed;      ///< By an operator, since the forward.
+    std::vector<size_t> lost = {};  ///< Those of them that had no copy.
   };
   Now now() const;
 
@@ -29,6 +29,7 @@ class KeptInputs {
   };
 
   torch::jit::Stack inputs_;
+  std::vector<bool> requiresGrad_;  ///< The host may switch that on a leaf.
   std::vector<Watched> watched_;
   c10::DataPtr copies_;
 };

@@ -1,5 +1,6 @@
 #include "csrc/runtime/packed_parameter.h"
 
+#include "csrc/graph/counting_weight.h"
 #include "csrc/runtime/append_only.h"
 #include "csrc/runtime/worker.h"
 
@@ -30,7 +31,8 @@ class PackedCopies final : public c10::BackendMeta {
 
   /// For one thread at a time.
   void* update(const at::Tensor& tensor, const cpu::Packing& packing) {
-    isLost_ = isLost_ || tensor.storage().unsafeGetStorageImpl() != storage_ || !catchUp();
+    isLost_ = isLost_ || tensor.storage().unsafeGetStorageImpl() != storage_ || !catchUp() ||
+              (packing.filters && graph::countsPixels(tensor));
     if (isLost_) return nullptr;
     if (void* known = copyOf(tensor, packing)) return known;
     isLost_ = copies_.isFull();

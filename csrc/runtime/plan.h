@@ -51,7 +51,6 @@ class Plan {
   /// Does both.
   Outcome run(const Binding& binding, torch::jit::Stack& stack) const;
 
-  bool requiresGrad(size_t result) const { return results_[result].requiresGrad; }
   /// `given` has a gradient for each result of the plan's request, in that result's layout. Fills in those of
   /// `gradients`, by the positions of the inputs, that are not zero by construction.
   Outcome computeGradients(const Binding& binding, at::ArrayRef<c10::IValue> inputs,

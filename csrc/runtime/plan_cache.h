@@ -7,6 +7,12 @@
 
 namespace torchgraft::runtime {
 
+/// Results whose gradients go to the same inputs.
+struct ResultGroup {
+  std::vector<size_t> results;
+  std::vector<size_t> inputs;
+};
+
 /// The plans of one region. Readers need no lock, and only one thread at a time may add to it.
 class PlanCache {
  public:
@@ -36,7 +42,8 @@ class PlanCache {
     std::string refusal = {};            ///< and why.
     Bound bound = {};                    ///< To its own signature.
     SafetyNet net = {};
-    std::mutex adding = {};  ///< Guards additions to the next.
+    std::mutex adding = {};  ///< Guards additions to the next two.
+    AppendOnly<std::vector<ResultGroup>, 1> groups = {};
     AppendOnly<Precedent, 8> precedents = {};
     std::atomic<bool> isSlower = false;   ///< Its calls run the original nodes.
     std::atomic<bool> isRetired = false;  ///< Its calls need another plan.

@@ -105,17 +105,17 @@ Outcome Variant::run(torch::jit::Stack& stack, const config::Config& config) {
 }
 
 Outcome Variant::runForAutograd(torch::jit::Stack& stack, const config::Config& config,
-                                std::shared_ptr<void> owner) {
+                                const std::shared_ptr<void>& owner) {
   if (!mayRecordAsOne(torch::jit::last(stack, signatures_.inputCount() - liveValues_.size())) ||
       habit_.isPaused())
     return Outcome::Missed;
-  const Outcome outcome = runWithConstants(stack, config, std::move(owner));
+  const Outcome outcome = runWithConstants(stack, config, owner);
   if (outcome == Outcome::Refused) habit_.noteRefusal();
   return outcome;
 }
 
 Outcome Variant::runWithConstants(torch::jit::Stack& stack, const config::Config& config,
-                                  std::shared_ptr<void> owner) {
+                                  const std::shared_ptr<void>& owner) {
   for (const c10::IValue& constant : liveValues_) stack.push_back(constant);
   auto restore = c10::make_scope_exit([&, size = stack.size() - liveValues_.size()] { stack.resize(size); });
   const Outcome outcome = runPlan(stack, config, owner);

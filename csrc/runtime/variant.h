@@ -42,7 +42,8 @@ class Variant {
   bool wantsGradient(const torch::jit::Stack& stack) const;
   Outcome run(torch::jit::Stack& stack, const config::Config& config);
   /// As one node of autograd's, which keeps the variant's `owner` alive.
-  Outcome runForAutograd(torch::jit::Stack& stack, const config::Config& config, std::shared_ptr<void> owner);
+  Outcome runForAutograd(torch::jit::Stack& stack, const config::Config& config,
+                         const std::shared_ptr<void>& owner);
 
   struct Found {
     Outcome outcome = Outcome::Missed;  ///< Why there is no plan.
@@ -73,7 +74,7 @@ class Variant {
   std::shared_ptr<torch::jit::Graph> takeConstants(torch::jit::Graph& region, StorageHolders& holders);
   /// With an `owner`, for autograd.
   Outcome runWithConstants(torch::jit::Stack& stack, const config::Config& config,
-                           std::shared_ptr<void> owner);
+                           const std::shared_ptr<void>& owner);
   Outcome runPlan(torch::jit::Stack& stack, const config::Config& config, const std::shared_ptr<void>& owner);
   /// Of a plan that has just served a call with these inputs.
   bool losesTrial(const PlanCache::Bound& bound, torch::jit::Stack inputs) const;

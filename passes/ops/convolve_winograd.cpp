@@ -1,6 +1,6 @@
 // A dense 3x3 convolution as one matrix product for each point of Winograd's transform. The scheduler chains
 // those with the transforms on either side.
-#include "csrc/graph/spec.h"
+#include "csrc/graph/counting_weight.h"
 #include "passes/ops/convolve.h"
 
 namespace torchgraft::ops {
@@ -28,14 +28,6 @@ int64_t chooseSide(const Lowering& in, Tensor x, Tensor weight, const Window& wi
   };
   const int64_t best = cyclesOf(4) * 1.05 < cyclesOf(2) ? 4 : 2;
   return cyclesOf(best) * machine.winograd.leastGain < cyclesOf(1) ? best : 0;
-}
-
-/// Such a weight counts pixels, as in the mask of a partial convolution, and its exact sums are then
-/// compared.
-bool isOfWholeNumbers(const at::Tensor& weight) {
-  const graph::HiddenAtenCalls hidden;
-  const at::Tensor some = weight.dim() > 1 ? weight.select(0, 0) : weight;
-  return some.equal(some.round());
 }
 
 /// Applies `transform` down each column, and then along each row.
@@ -107,7 +99,7 @@ std::optional<Tensor> convolveByWinograd(const Lowering& in, Tensor x, Tensor we
     return in.assumptions().exampleOf(axis.positions) <= side;
   };
   const std::optional<at::Tensor> constant = in.constantBehind(weight);
-  if (side == 0 || std::ranges::any_of(window, hasOneTile) || (constant && isOfWholeNumbers(*constant)))
+  if (side == 0 || std::ranges::any_of(window, hasOneTile) || (constant && graph::countsPixels(*constant)))
     return std::nullopt;
   const std::optional<Tensor> filters = in.winogradFilters(weight, side);
   if (!filters) return std::nullopt;

@@ -49,6 +49,7 @@ TensorSpec autocastShape(const Operands& operands) {
     return sameTensor(self);
   TensorSpec result = copyOf(self, {});
   result.dtype = narrows ? operands.constant(4).toScalarType() : at::kFloat;
+  require(c10::isReducedFloatingType(result.dtype) == narrows, "autocast has another dtype");
   return result;
 }
 

@@ -127,6 +127,12 @@ Tensor cat(const Lowering& in) {
                              tensor::asSizes(in.result().strides));
 }
 
+Tensor hardTanh(const Lowering& in) {
+  const Tensor x = atLeast(dequantized(in), in.constant(1).toScalar().toDouble());
+  return quantized(in, atMost(x, in.constant(2).toScalar().toDouble()),
+                   in.quantizationOf(in.node().input(0)));
+}
+
 Tensor hardSigmoid(Tensor x) {
   return atMost(atLeast(x + 3, 0), 6) / 6;
 }
@@ -189,6 +195,7 @@ void defineQuantized(Definer& op) {
   });
 
   lowerQuantized(op("cat"), cat);
+  lowerQuantized(op("hardtanh"), hardTanh);
   lowerQuantized(op("sigmoid"),
                  [](const Lowering& in) { return quantized(in, sigmoidOf(dequantized(in)), {0x1p-8, 0}); });
   lowerQuantized(op("hardsigmoid"),
@@ -196,7 +203,9 @@ void defineQuantized(Definer& op) {
   lowerQuantized(op("tanh"),
                  [](const Lowering& in) { return quantized(in, tanhOf(dequantized(in)), {0x1p-7, 128}); });
   keepQuantization(op,
-                   c10::str(kViews, " contiguous clone dropout feature_dropout relu max_pool1d max_pool2d"),
+                   c10::str(kViews,
+                            " contiguous clone dropout feature_dropout relu max_pool1d max_pool2d "
+                            "upsample_nearest2d upsample_nearest2d.vec"),
                    /*rounds=*/false);
   keepQuantization(op, "avg_pool2d adaptive_avg_pool2d adaptive_avg_pool1d", /*rounds=*/true);
 }

@@ -86,7 +86,8 @@ Expr mean(const Decomposition& in) {
   if (dtype == at::kDouble) return over(in, "sum", in[0]) / count;
   const Expr total = over(in, "sum", call("to.dtype", in[0], at::kDouble));
   const Expr rounded = call("to.dtype", total, dtype);  // ATen divides this, which may have overflowed.
-  return where(call("eq", call("abs", rounded), kInfinity), rounded, call("to.dtype", total / count, dtype));
+  return where(call("eq", call("abs", rounded), kInfinity), rounded / count,
+               call("to.dtype", total / count, dtype));
 }
 
 /// In float64, as ATen computes it: squares overflow long before a deviation does.

@@ -13,7 +13,8 @@ at::Tensor probeSources(const Lowering& in, int64_t dim,
   const TensorSpec self = in.tensor(0);
   std::vector<int64_t> sizes(self.rank(), 1);
   sizes[dim] = self.sizes[dim];
-  const at::Tensor positions = at::arange(sizes[dim], self.dtype).view(sizes);
+  const at::Tensor positions =
+      at::arange(sizes[dim], self.dtype == at::kDouble ? at::kDouble : at::kFloat).view(sizes);
   std::copy(self.sizes.begin() + 2, self.sizes.end(), sizes.begin() + 2);
   if (layout == at::MemoryFormat::ChannelsLast) sizes[1] = kChannelsForOwnKernel;
   torch::jit::Stack stack{positions.expand(sizes).contiguous(layout)};

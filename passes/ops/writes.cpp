@@ -1,5 +1,6 @@
 // Operators whose in-place forms replace a tensor's elements, and the nodes that stand for a write to a view.
 #include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
 #include "passes/ops/families.h"
@@ -13,6 +14,9 @@ TensorSpec likeSelf(const Operands& operands) {
 
 TensorSpec copyShape(const Operands& operands) {
   TensorSpec result = likeSelf(operands);
+  // Unlike other copies, it keeps the gaps of a target that does not overlap itself.
+  const TensorSpec self = operands.tensor(0);
+  if (at::has_internal_overlap(metaTensor(self)) != at::MemOverlap::Yes) result.strides = self.strides;
   const TensorSpec source = operands.tensor(1);
   require(at::is_expandable_to(source.sizes, result.sizes) && source.device == result.device,
           "the source does not broadcast to the target, or is on another device");

@@ -120,6 +120,7 @@ Lowered lowerOnce(const torch::jit::Graph& graph, at::ArrayRef<TensorSpec> resul
   lowerBlock(*graph.block(), context);
   for (size_t i = 0; i < results.size(); ++i) {
     graph::require(!c10::isQIntType(results[i].dtype), "a quantized tensor leaves the region");
+    graph::require(graph::metaTensor(results[i]).is_non_overlapping_and_dense(), "a result has gaps");
     const Tensor result = context.tensorOf(graph.outputs()[i]);
     // The strides of an empty tensor follow no rule.
     if (product(result.sizes()) == 0) {

@@ -45,10 +45,27 @@ bool isRoundedFirst(const Node& node, const Value* operand) {
                 : ops::definitionOf(node)->isPointwise && graph::specOf(operand).rank() > 0);
 }
 
+/// These operators also round a number, where the others compute with it in float32.
+Value* roundedNumber(const Node& node, Value* operand) {
+  namespace aten = c10::aten;
+  const auto number = torch::jit::toIValue(operand);
+  const Value* result = node.outputs().front();
+  const std::array kinds{aten::add, aten::sub, aten::rsub, aten::pow};
+  if (!number || !isNarrow(result) || std::ranges::count(kinds, node.kind()) == 0) return operand;
+  if (number->isTensor())
+    return number->toTensor().dim() == 0 ? converted(operand, graph::specOf(result).dtype) : operand;
+  if (!number->isInt() && !number->isDouble()) return operand;
+  const auto exact = number->toScalar().toDouble();
+  const float rounded = dtypeOf(result) == at::kHalf ? float{at::Half(static_cast<float>(exact))}
+                                                     : float{at::BFloat16(static_cast<float>(exact))};
+  return rounded == exact ? operand : operand->owningGraph()->insertConstant(double{rounded});
+}
+
 void widen(Node& node) {
   torch::jit::Graph& graph = *node.owningGraph();
   const torch::jit::WithInsertPoint before(&node);
   for (size_t i = 0; i < node.inputs().size(); ++i) {
+    node.replaceInput(i, roundedNumber(node, node.input(i)));
     Value* operand = node.input(i);
     if (isRoundedFirst(node, operand))
       operand = converted(operand, graph::specOf(node.outputs().front()).dtype);

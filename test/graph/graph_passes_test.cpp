@@ -58,8 +58,8 @@ TEST(Partition, AnOperatorThatIsNotCompiledJoinsTheRegionAroundIt) {
 TEST(Partition, OneThatCouldBeToldFromACallCutsTheRegion) {
   EXPECT_EQ(regionsOf(partitionedAround("aten::rand_like(%a, %none, %none, %none, %none, %none)")),
             "[neg] rand_like [exp]");
-  EXPECT_EQ(regionsOf(partitionedAround("aten::relu_(%x)")), "[neg] relu_ [exp]");
-  EXPECT_EQ(regionsOf(partitionedAround("aten::detach(%a)")), "[neg] detach [exp]");
+  EXPECT_EQ(regionsOf(partitionedAround("aten::digamma_(%x)")), "[neg] digamma_ [exp]");
+  EXPECT_EQ(regionsOf(partitionedAround("aten::conj(%a)")), "[neg] conj [exp]");
 }
 
 TEST(Partition, SoDoesOneWhoseOptionMayChange) {
@@ -147,7 +147,8 @@ constexpr const char* kWarningInALoop = R"(
           -> (%a)
         block1():
           -> (%a)
-      -> (%yes, %b)
+      %goesOn : bool = aten::Bool(%b)
+      -> (%goesOn, %b)
   return (%y))";
 
 /// The parser takes no node without results.

@@ -40,7 +40,7 @@ class OperandSource {
       case TypeKind::BoolType: return chance(30);
       case TypeKind::DeviceObjType: return at::Device(at::kCPU);
       case TypeKind::LayoutType: return at::kStrided;
-      case TypeKind::ScalarTypeType: return drawType();
+      case TypeKind::ScalarTypeType: return name == "cpu_dtype" && chance(70) ? at::kBFloat16 : drawType();
       case TypeKind::MemoryFormatType: return between(0, 3);
       default: return name == "dtype" ? IValue(drawType()) : IValue(between(-2, 3));
     }
@@ -187,7 +187,8 @@ std::vector<std::string> predictedOverloads() {
   std::vector<std::string> all;
   for (const auto& definition : ops::allDefinitions()) {
     const bool isLayer = definition->overload.ends_with(".input") || definition->overload.ends_with(".data");
-    if (!definition->shapeRunsAten && !isLayer) all.push_back(definition->overload);
+    const bool isOurs = definition->overload.starts_with("torchgraft::");  // Those never run as nodes.
+    if (!definition->shapeRunsAten && !isLayer && !isOurs) all.push_back(definition->overload);
   }
   return all;
 }
