@@ -121,7 +121,7 @@ int pointwiseLanes(const Kernel& kernel, size_t axis, int64_t length, const Mach
   if (std::ranges::any_of(kernel.terms, isScattered)) return lanes;
   if (isOfMasks(kernel) && !kernel.reduction && length >= machine.vectorBytes) return machine.vectorBytes;
   if (!hasChains) return lanes;
-  int vectors = machine.registers / 8;
+  auto vectors = static_cast<int>(machine.chainsInFlight / 2);
   while (vectors > 1 && (int64_t{vectors} * lanes > length ||
                          vectors * kernel.cost(machine) > machine.pointwise.maxUnrolledCost))
     vectors /= 2;
