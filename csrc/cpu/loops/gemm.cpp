@@ -134,7 +134,7 @@ class GemmEmitter : GemmTiling {
       if (product(kernel_.extents) * bytesOf(sums_.dtype()) >= machine_.outOfL2Bytes &&
           method != Method::Swept)
         b_.loop(b_.index(0), band.height, 1,
-                [&](Value i) { prefetchForEpilogue(band.top + i, column, width); });
+                [&](Value i) { prefetchForEpilogue(unravelRow(band.top, i), column, width); });
       for (int64_t tileHeight = 1; tileHeight <= height; ++tileHeight) {
         if (!hasCodeFor(tileHeight)) continue;
         b_.when(eq(band.height, tileHeight), [&] {
@@ -143,8 +143,9 @@ class GemmEmitter : GemmTiling {
         });
       }
       b_.when(isChunked_ ? k + chunk >= deep : b_.literal(DType::Bool, 1), [&] {
-        b_.loop(band.first - band.top, band.height, 1,
-                [&](Value i) { emitEpilogue(band.top + i, column, width, tile.sums.offset + i * panel); });
+        b_.loop(band.first - band.top, band.height, 1, [&](Value i) {
+          emitEpilogue(unravelRow(band.top, i), column, width, tile.sums.offset + i * panel);
+        });
       });
     });
   }
@@ -175,11 +176,21 @@ class GemmEmitter : GemmTiling {
     return tile;
   }
 
-  /// The counter of each row axis for a row's number.
-  Values unravelRow(Value row) {
+  /// The counter of each row axis, `below` rows after the first of a tile. Dividing for each row would cost
+  /// as much as a shallow product does, so only the first one's number is divided, and the others carry.
+  Values unravelRow(Value top, Value below) {
     Values extents;
     for (const size_t axis : rowAxes) extents.push_back(b_.size(kernel_.extents[axis]));
-    return b_.unravel(row, extents);
+    if (extents.size() < 2 || b_.knownIndex(extents.back()).value_or(0) < height)
+      return b_.unravel(top + below, extents);
+    Values counters = b_.unravel(top, extents);
+    counters.back() = counters.back() + below;
+    for (size_t i = counters.size() - 1; i > 0; --i) {
+      const Value isInside = counters[i] < extents[i];
+      counters[i] = select(isInside, counters[i], counters[i] - extents[i]);
+      counters[i - 1] = select(isInside, counters[i - 1], counters[i - 1] + 1);
+    }
+    return counters;
   }
 
   Rows rowsFrom(Value start, Value top, int64_t count) {
@@ -193,7 +204,7 @@ class GemmEmitter : GemmTiling {
     Rows result{b_.pointer(left_.access), even ? start + top * even->front() : start, {}};
     for (int64_t i = 0; i < count; ++i) {
       Value place = b_.size(even ? even->front() * i : 0);
-      const Values counters = even ? Values() : unravelRow(top + i);
+      const Values counters = even ? Values() : unravelRow(top, b_.index(i));
       for (size_t j = 0; j < counters.size(); ++j) place = place + counters[j] * strides[j];
       result.places.push_back(place);
     }
@@ -228,14 +239,13 @@ class GemmEmitter : GemmTiling {
     isLanewise ? emitLanewiseProducts(b_, tile) : emitOuterProducts(b_, tile);
   }
 
-  void moveTo(Value row, Value column) {
-    const Values counters = unravelRow(row);
-    for (size_t i = 0; i < rowAxes.size(); ++i) b_.position[rowAxes[i]] = counters[i];
+  void moveTo(const Values& row, Value column) {
+    for (size_t i = 0; i < rowAxes.size(); ++i) b_.position[rowAxes[i]] = row[i];
     b_.position[columnAxis] = column;
   }
 
   /// The result and any residual then arrive while the tile multiplies.
-  void prefetchForEpilogue(Value row, Value column, Width width) {
+  void prefetchForEpilogue(const Values& row, Value column, Width width) {
     moveTo(row, column);
     std::vector<Access> accesses;
     for (const Store& store : kernel_.stores) accesses.push_back(store.access);
@@ -250,7 +260,7 @@ class GemmEmitter : GemmTiling {
     }
   }
 
-  void emitEpilogue(Value row, Value column, Width width, Value start) {
+  void emitEpilogue(const Values& row, Value column, Width width, Value start) {
     moveTo(row, column);
     const auto term = static_cast<int>(std::ranges::find(kernel_.terms, Term::Kind::Product, &Term::kind) -
                                        kernel_.terms.begin());

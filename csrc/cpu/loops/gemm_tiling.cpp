@@ -113,8 +113,7 @@ class Tiler : public GemmTiling {
                         static_cast<int>(std::bit_floor(static_cast<uint64_t>(width)))});
       vectors = group;
     }
-    height = std::clamp<int64_t>(isLanewise ? registers_ / 4 : (registers_ - 2) / vectors - 1, 1,
-                                 tuning_.maxTileHeight);
+    height = std::clamp<int64_t>((registers_ - 2) / vectors - 1, 1, tuning_.maxTileHeight);
     if (!rows.isConstant()) return;
 
     // The last tile overlaps the one before it. Take the height that wastes least, given that a tile costs
