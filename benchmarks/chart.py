@@ -34,7 +34,7 @@ def main() -> None:
     axes.set(xscale="log", xlim=(0.8, 1.3 * max(*one.values(), *two.values())))
     axes.set_xticks([1, 2, 4, 8, 16], ["1", "2", "4", "8", "16"])
     axes.set_yticks(range(len(models)), models)
-    axes.set_xlabel("Times as fast as the best of ONNX Runtime, Inductor, oneDNN fusion and TorchScript")
+    axes.set_xlabel("Times as fast as the best peer")
     axes.minorticks_off()
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)

@@ -303,7 +303,7 @@ Backward differentiate(Program& forward, const std::vector<Seed>& seeds, const s
     const std::optional<Tensor> gradient = differentiator.gradientOf(argument.id);
     backward.hasGradient.push_back(gradient.has_value());
     if (gradient)
-      program.addResult(require(eq(*gradient - *gradient, 0), *gradient),
+      program.addResult(require(eq(*gradient * 0, 0), *gradient),
                         denseStridesLike(argument.sizes(), argument.strides()));
   }
   for (const int id : differentiator.saved()) {

@@ -31,7 +31,9 @@ TensorSpec fillShape(const Operands& operands) {
   }
   require(operands.tensor(1).rank() == 0 && operands.tensor(1).dtype == operands.tensor(0).dtype,
           "the value has dimensions, or another dtype");
-  return copyShape(operands);
+  TensorSpec result = copyShape(operands);
+  result.strides = likeSelf(operands).strides;
+  return result;
 }
 
 Tensor secondOperand(const Lowering& in) {

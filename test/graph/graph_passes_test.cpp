@@ -165,16 +165,16 @@ GraphPtr warningInALoop() {
 TEST(WarnOnce, OnlyAWarningInARegionNeedsAList) {
   const GraphPtr graph = warningInALoop();
   warnOncePerCall(*graph);
-  EXPECT_EQ(regionsOf(graph), "Loop neg dim eq If warn");
+  EXPECT_EQ(regionsOf(graph), "Loop neg dim eq If warn Bool");
   Partitioner({}, [](const GraphPtr&) {}).formRegions(*graph);
   warnOncePerCall(*graph);
-  EXPECT_EQ(regionsOf(graph), "ListConstruct Loop [neg dim eq If __contains__ If append warn]");
+  EXPECT_EQ(regionsOf(graph), "ListConstruct Loop [neg dim eq If __contains__ If append warn] Bool");
 }
 
 TEST(FenceLoops, AFenceFollowsTheLoopAndNotTheBranch) {
   const GraphPtr graph = warningInALoop();
   fenceLoops(*graph);
-  EXPECT_EQ(operatorsOf(graph), "Loop neg dim eq If warn Fence");
+  EXPECT_EQ(operatorsOf(graph), "Loop neg dim eq If warn Bool Fence");
 }
 
 TEST(BypassFallbacks, ACallThatWantsGradientsGetsTheNodesAsTheyWere) {
