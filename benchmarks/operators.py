@@ -22,7 +22,7 @@ from benchmarks.operator_cases import OPERANDS, Draw
 from torchgraft import _C
 
 SCHEMAS = [schema.split("(")[0].split(".")[0] for schema, _ in _C.operators()]
-# Quantized tensors exist only inside a region, and TorchScript writes autocast's casts. Whole models time those.
+# Only whole models time quantized tensors, which never leave a region, and the casts of autocast.
 REGISTERED = sorted(
     {
         name.removeprefix("aten::")

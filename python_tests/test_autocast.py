@@ -31,9 +31,11 @@ def stock(function, *inputs):
     "formulas",
     [
         "(x @ y.t()).relu(); F.linear(x, y, y[:, 0]) + 1; x * y; (x.double() @ y.double().t()) * 2",
-        "torch.cat([x @ y.t(), x], 1) * 2; F.mse_loss(x @ y.t(), y[:, :7], reduction='none'); F.prelu(x, y[0]) * 2",
-        "torch.einsum('ab,cb->ac', [x, y]) * 2; torch.tensordot(x, y, dims=2) + 1; (x @ y.t()).cumprod(0) * 2",
-        "F.conv1d(x[None], y[:, :, None].permute(2, 0, 1)) * 2; torch.baddbmm(x[None, :, :1], x[None], y.t()[None]).abs()",
+        "torch.cat([x @ y.t(), x], 1) * 2; F.mse_loss(x @ y.t(), y[:, :7], reduction='none')",
+        "torch.einsum('ab,cb->ac', [x, y]) * 2; torch.tensordot(x, y, dims=2) + 1",
+        "(x @ y.t()).cumprod(0) * 2; F.prelu(x, y[0]) * 2",
+        "F.conv1d(x[None], y[:, :, None].permute(2, 0, 1)) * 2",
+        "torch.baddbmm(x[None, :, :1], x[None], y.t()[None]).abs()",
     ],
 )
 def test_small_whole_numbers_give_the_same_results(formulas, dtype):

@@ -90,9 +90,10 @@ def test_derivatives_match_eager(formulas):
 
 @pytest.mark.parametrize(
     "formula",
-    """x.relu(); x.abs(); F.relu6(x * 3); F.leaky_relu(x); F.hardtanh(x); F.hardswish(x * 3); F.hardsigmoid(x * 3)
-    F.elu(x); F.softshrink(x, 1.0); F.threshold(x, 1.0, 2.0); x.clamp(-1, 1); x.clamp(min=y); torch.maximum(x, y)
-    x.amax(1); x.max(); x.max(1)[0]; x.norm(2, 1); x.norm(1, 1); x.std(1); torch.cdist(x, y); x**2; x.abs() ** y.abs()
+    """x.relu(); x.abs(); F.relu6(x * 3); F.leaky_relu(x); F.hardtanh(x)
+    F.hardswish(x * 3); F.hardsigmoid(x * 3); torch.maximum(x, y); x**2; x.abs() ** y.abs()
+    F.elu(x); F.softshrink(x, 1.0); F.threshold(x, 1.0, 2.0); x.clamp(-1, 1); x.clamp(min=y)
+    x.amax(1); x.max(); x.max(1)[0]; x.norm(2, 1); x.norm(1, 1); x.std(1); torch.cdist(x, y)
     F.l1_loss(x, y); F.huber_loss(x, y); F.normalize(x); x.sign(); torch.where(x > y, x, y)""".replace(
         "\n", ";"
     ).split(";"),

@@ -20,16 +20,23 @@ pytestmark = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 
 EXACT = """
 x + y; x - y; x * y; x / y; -x; x.abs(); x.relu(); x.floor(); x.round(); x.sign(); x * 0.1; x.clamp(-0.3, 0.7)
-(x + 256) - 256; (x * 3).float(); x.double() * 2; (x.float() * 1.1).to(x.dtype); x.long() + 1; (x.int() * 301).to(x.dtype) * 2
+(x + 256) - 256; (x * 3).float(); x.double() * 2; (x.float() * 1.1).to(x.dtype); x.long() + 1
+(x.int() * 301).to(x.dtype) * 2
 x + 0.1; (x - 0.1).sign(); 0.3 - x; x + 257; torch.pow(1.0001, x) == 1
-x > y; x == 0.1; x >= 0.1; x.isnan(); x.logical_not(); x.logical_and(y); torch.where(x > 0, x, 0.1); x.masked_fill(y > 0, -1e4)
-torch.cat([x, y * 2], 1); x.t().contiguous() * 2; x[1:, ::2] * 2; F.pad(x * 2, [1, 2], value=0.1); x.tril() * 2; x[(y[:, 0] > 0).long()] * 2
-torch.full_like(x, 0.1) * y; x.new_ones([3]) * 0.3; x + y.float(); x * y.int(); x.amax(1); x.argmax(0); torch.maximum(x, y)
+x > y; x == 0.1; x >= 0.1; x.isnan(); x.logical_not(); x.logical_and(y)
+torch.where(x > 0, x, 0.1); x.masked_fill(y > 0, -1e4)
+torch.cat([x, y * 2], 1); x.t().contiguous() * 2; x[1:, ::2] * 2; F.pad(x * 2, [1, 2], value=0.1)
+x.tril() * 2; x[(y[:, 0] > 0).long()] * 2
+torch.full_like(x, 0.1) * y; x.new_ones([3]) * 0.3; x + y.float(); x * y.int(); x.amax(1)
+x.argmax(0); torch.maximum(x, y)
 """.strip().splitlines()
 ROUNDED = """
-x.exp(); x.sigmoid(); x.tanh(); x.abs().sqrt(); x.abs().log(); F.gelu(x); F.silu(x); x**2; F.leaky_relu(x); F.hardswish(x)
-x.abs().sum(1); x.abs().mean(0); x.softmax(1); x.log_softmax(0); x.var(1); x.norm(2, 1); x.abs().cumsum(1); x.softmax(1, torch.float32)
-x.abs() @ y.abs().t(); F.linear(x.abs(), y.abs(), y[:, 0].abs()); x[0].abs() @ y.abs().t(); F.max_pool1d(x, 2); x.float().abs().sum(0, dtype=x.dtype)
+x.exp(); x.sigmoid(); x.tanh(); x.abs().sqrt(); x.abs().log(); F.gelu(x); F.silu(x); x**2
+F.leaky_relu(x); F.hardswish(x)
+x.abs().sum(1); x.abs().mean(0); x.softmax(1); x.log_softmax(0); x.var(1); x.norm(2, 1)
+x.abs().cumsum(1); x.softmax(1, torch.float32)
+x.abs() @ y.abs().t(); F.linear(x.abs(), y.abs(), y[:, 0].abs()); x[0].abs() @ y.abs().t()
+F.max_pool1d(x, 2); x.float().abs().sum(0, dtype=x.dtype)
 """.strip().splitlines()
 
 

@@ -1,4 +1,4 @@
-"""The compiled operators and their derivatives against eager, on the samples of PyTorch's own OpInfo database.
+"""The compiled operators and their derivatives against eager, on the samples of PyTorch's OpInfo database.
 
 With OPINFO_SAMPLES=1000 in the environment, it takes all samples of each operator.
 """
@@ -51,7 +51,7 @@ INFOS = [
 
 
 def function_of(info, sample):
-    """A function of the sample's tensors, and those. Its last step keeps a view or a lone copy in a region."""
+    """A function of the sample's tensors, and those. Its last step keeps a view or a copy in a region."""
     leaves, tree = tree_flatten((sample.input, sample.args, sample.kwargs))
 
     def function(*tensors):

@@ -34,20 +34,26 @@ WRITES = [
 
 SLOTS = [
     "box = Box({x})\nbox.tensor = {expression()}\nRESULT = box.tensor * 2\nbox.tensor = RESULT",
-    "box = Box({x})\nother = {pick('box', 'Box(-' + x + ')')}\nbox.tensor = {x} * 2\nRESULT = other.tensor + 1",
+    "box = Box({x})\nother = {pick('box', 'Box(-' + x + ')')}\n"
+    "box.tensor = {x} * 2\nRESULT = other.tensor + 1",
     "d = dict(a={x} * 2)\nd['b'] = {expression()}\nd['a'].add_(1)\nRESULT = d[{pick(repr('a'), repr('b'))}]",
     "d = dict(a={x})\nif {condition()}:\n    d['b'] = {x} + 1\nRESULT = d['b'] if 'b' in d else d['a'] * 2",
     "d = dict(a={x}.sin())\nif flag:\n    d['b'] = d['a']\nRESULT = d['b'].mul_(2)",
 ]
 
-ROUNDS = "for t in range({pick(x + '.size(0)', x + '.size(0)', '1, ' + x + '.size(0)', x + '.size(0) - 1, -1, -1', 'k', 70)}):"
+ROUNDS = (
+    "for t in range({pick(x + '.size(0)', x + '.size(0)', '1, ' + x + '.size(0)', "
+    "x + '.size(0) - 1, -1, -1', 'k', 70)}):"
+)
 FIRST = "h = {pick(x + '[0] * 2', x + '[0]', 'torch.zeros_like(' + x + '[0])')}"
 NEXT = "    h = {inner('h')} * 0.5 + {x}[{pick('t', 't', 't - 1', 0)}]{pick('', '', ' * t')}"
 LOOPS = [
     f"{FIRST}\n{ROUNDS}\n{NEXT}\nRESULT = h",
     f"{FIRST}\nparts = torch.jit.annotate(list[torch.Tensor], [])\n{ROUNDS}\n{NEXT}\n"
-    "    {pick('parts.append(h)', 'parts.append(h > 0)', 'parts += [h * 2]')}\nRESULT = torch.{pick('stack', 'cat')}(parts, {pick(0, -1)})",
-    f"{FIRST}\nRESULT = {{pick('torch.zeros_like(' + x + ')', x + ' * 2', x)}}\n{ROUNDS}\n{NEXT}\n    RESULT[t] = {{pick('h', 'h.sum()')}}",
+    "    {pick('parts.append(h)', 'parts.append(h > 0)', 'parts += [h * 2]')}\n"
+    "RESULT = torch.{pick('stack', 'cat')}(parts, {pick(0, -1)})",
+    f"{FIRST}\nRESULT = {{pick('torch.zeros_like(' + x + ')', x + ' * 2', x)}}\n{ROUNDS}\n{NEXT}\n"
+    "    RESULT[t] = {pick('h', 'h.sum()')}",
     f"{FIRST}\npair = (h, h + 1)\nrows = {{x}}.unbind(0)\nfor t in range(len(rows)):\n"
     "    pair = (pair[1] * 0.5 + rows[t], pair[0].tanh())\nRESULT = pair[0]",
 ]
