@@ -110,10 +110,12 @@ Value* VectorBuilder::arithmetic(Op op, DType dtype, int lanes, llvm::ArrayRef<V
 Value* VectorBuilder::addDot(Value* left, Value* right, Value* sum, int lanes) {
   namespace intrinsic = llvm::Intrinsic;
   const bool takesBytes = right->getType() == sum->getType();
-  if (takesBytes && machine_.hasByteProducts)
-    return CreateIntrinsic(
-        lanes == 16 ? intrinsic::x86_avx512_vpdpbusd_512 : intrinsic::x86_avx512_vpdpbusd_256, {},
-        {sum, left, right});
+  if (takesBytes && machine_.hasByteProducts) {
+    const auto quads = lanes == 16 ? intrinsic::x86_avx512_vpdpbusd_512 : intrinsic::x86_avx512_vpdpbusd_256;
+    // Words or bytes, by the version of LLVM.
+    llvm::Type* factor = intrinsic::getType(getContext(), quads)->getParamType(1);
+    return CreateIntrinsic(quads, {}, {sum, CreateBitCast(left, factor), CreateBitCast(right, factor)});
+  }
   llvm::Type* halves = typeOf(DType::Int16, 2 * lanes);
   const auto pairs = lanes == 16  ? intrinsic::x86_avx512_pmaddw_d_512
                      : lanes == 8 ? intrinsic::x86_avx2_pmadd_wd
