@@ -452,3 +452,10 @@ def test_a_leaf_may_stop_requiring_gradients_before_the_backward():
         assert y.grad is None
         assert_close(x.grad, torch.autograd.grad(eager(x, y)[0].sum(), x)[0])
     assert risen["compiled_calls"] == 2
+
+
+def test_nearest_upsampling_by_a_fraction_has_atens_gradient():
+    compiled, eager = compile_formulas("F.interpolate(x * y, scale_factor=2.1).tanh()")
+    inputs = leaf(2, 3, 5), leaf(2, 3, 5)
+    for _ in range(5):
+        assert_close(differentiated(compiled, *inputs), differentiated(eager, *inputs))

@@ -62,3 +62,16 @@ def test_a_loop_among_the_original_nodes_of_a_region_keeps_its_tensor(plugin):
     x = torch.arange(3, dtype=torch.int16)
     with runs_original():
         assert_same(function(x), f(x))
+
+
+def test_a_recurrent_layer_in_a_loop_is_compiled_in_its_body(plugin):
+    def repeated(x, state, weight, rounds: int):
+        for _ in range(rounds):
+            x = torch.rnn_tanh(x, state, [weight, weight], False, 1, 0.0, False, False, False)[0]
+        return x
+
+    inputs = torch.randn(3, 2, 4), torch.randn(1, 2, 4), torch.randn(4, 4) / 4, 3
+    compiled = warm(script(repeated), *inputs)
+    compiled(*inputs)
+    with runs_compiled():
+        assert_same(compiled(*inputs), repeated(*inputs))

@@ -4,6 +4,7 @@
 
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
+#include "csrc/graph/recurrent.h"
 #include "csrc/graph/spec.h"
 #include "csrc/ops/aten_call.h"
 #include "csrc/ops/registry.h"
@@ -34,6 +35,11 @@ bool isWholeSlice(const Node& node) {
   return node.kind() == aten::slice && isAbsentOr(2, 0) && isAbsentOr(3, INT64_MAX) && isAbsentOr(4, 1);
 }
 
+bool isRecurrentLayer(const Node* node) {
+  return graph::RecurrentCall::isOne(*node) || node->kind() == c10::Symbol::aten("quantized_lstm") ||
+         node->kind() == c10::Symbol::aten("quantized_gru");
+}
+
 class RoundsBuilder {
  public:
   RoundsBuilder(Node& loop, symbolic::SizeTracker& tracker, Specialization& specialization)
@@ -49,6 +55,8 @@ class RoundsBuilder {
     takeAppends();
     evaluate(body_);
     require(!ops::holdsAtenCall(body_), "a loop holds an operator that is not compiled");
+    require(std::none_of(body_.nodes().begin(), body_.nodes().end(), isRecurrentLayer),
+            "a loop holds a recurrent layer, which is a loop too");
     hoistViews();
     takeRowWrites();
     finishStates();
