@@ -12,15 +12,20 @@ TensorSpec likeSelf(const Operands& operands) {
   return copyOf(operands.tensor(0));
 }
 
-TensorSpec copyShape(const Operands& operands) {
+TensorSpec overwrittenSelf(const Operands& operands) {
   TensorSpec result = likeSelf(operands);
-  // Unlike other copies, it keeps the gaps of a target that does not overlap itself.
-  const TensorSpec self = operands.tensor(0);
-  if (at::has_internal_overlap(metaTensor(self)) != at::MemOverlap::Yes) result.strides = self.strides;
   const TensorSpec source = operands.tensor(1);
   require(at::is_expandable_to(source.sizes, result.sizes) && source.device == result.device,
           "the source does not broadcast to the target, or is on another device");
   result.requiresGrad |= source.requiresGrad && c10::isFloatingType(result.dtype);
+  return result;
+}
+
+/// Unlike other copies, it keeps the gaps of a target that does not overlap itself.
+TensorSpec copyShape(const Operands& operands) {
+  TensorSpec result = overwrittenSelf(operands);
+  const TensorSpec self = operands.tensor(0);
+  if (at::has_internal_overlap(metaTensor(self)) != at::MemOverlap::Yes) result.strides = self.strides;
   return result;
 }
 
@@ -31,9 +36,7 @@ TensorSpec fillShape(const Operands& operands) {
   }
   require(operands.tensor(1).rank() == 0 && operands.tensor(1).dtype == operands.tensor(0).dtype,
           "the value has dimensions, or another dtype");
-  TensorSpec result = copyShape(operands);
-  result.strides = likeSelf(operands).strides;
-  return result;
+  return overwrittenSelf(operands);
 }
 
 Tensor secondOperand(const Lowering& in) {
