@@ -17,7 +17,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_options(-Wall -Wextra)
+add_compile_options(-Wall -Wextra "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -25,9 +25,7 @@ if(CCACHE)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/Torch.cmake)
-set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/../torch/lib" "${TORCH_ROOT}/lib")
 
 # The kernel compiler. It knows nothing of PyTorch.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/tensor/*.cpp csrc/cpu/*.cpp)
@@ -46,40 +44,46 @@ endif()
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
      csrc/config/*.cpp csrc/diagnostics/*.cpp csrc/graph/*.cpp csrc/ops/*.cpp csrc/pattern/*.cpp csrc/plugin/*.cpp
      csrc/rewrite/*.cpp csrc/runtime/*.cpp csrc/symbolic/*.cpp passes/*.cpp)
-add_library(torchgraft_core OBJECT ${core_sources})
-find_library(RE2_LIBRARY re2 REQUIRED)
-target_link_libraries(torchgraft_core PUBLIC torchgraft_backend torchgraft::torch "${RE2_LIBRARY}")
+add_library(torchgraft_objects OBJECT ${core_sources})
+find_library(RE2_LIBRARY re2 HINTS "${TORCH_ROOT}/lib" REQUIRED)
+target_link_libraries(torchgraft_objects PUBLIC torchgraft_backend torchgraft::torch "${RE2_LIBRARY}")
 set_source_files_properties(csrc/config/version.cpp PROPERTIES COMPILE_DEFINITIONS TORCHGRAFT_VERSION="${version}"
                                                                 SKIP_PRECOMPILE_HEADERS ON)
 # at::parallel_for is inline, and serial without OpenMP. It must be libtorch's libgomp, which only GCC can use.
+# Builds of libtorch name that library differently, so its functions are left for libtorch to bring.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  target_compile_options(torchgraft_core PRIVATE -fopenmp)
-  target_link_options(torchgraft_core PUBLIC -fopenmp)
+  target_compile_options(torchgraft_objects PRIVATE -fopenmp)
+  target_link_options(torchgraft_objects INTERFACE $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-fopenmp>)
+  set(openmp GOMP_parallel omp_get_num_threads omp_get_thread_num omp_set_num_threads omp_pause_resource_all)
+  list(TRANSFORM openmp PREPEND LINKER:--ignore-unresolved-symbol=)
 else()
   message(WARNING "Each kernel will run on one thread. Build with GCC to use PyTorch's thread pool.")
 endif()
-target_precompile_headers(torchgraft_core PRIVATE <torch/csrc/jit/ir/ir.h> <torch/csrc/jit/ir/alias_analysis.h>)
+target_precompile_headers(torchgraft_objects PRIVATE <torch/csrc/jit/ir/ir.h> <torch/csrc/jit/ir/alias_analysis.h>)
 
-add_library(torchgraft SHARED)
-target_include_directories(torchgraft INTERFACE include)
-target_link_libraries(torchgraft PRIVATE torchgraft_core PUBLIC torchgraft::torch)
-# Hiding LLVM lets it share a process with any other copy. Some builds of libtorch export functions of libm,
-# which must come first when the library is preloaded. Handlers for fork and exit cannot be unloaded.
-set_target_properties(torchgraft PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
-target_link_options(torchgraft PRIVATE "LINKER:--version-script,${PROJECT_SOURCE_DIR}/cmake/exports.map"
-                    LINKER:--push-state,--no-as-needed,-lm,--pop-state LINKER:--gc-sections LINKER:--no-undefined
-                    LINKER:-z,nodelete)
+# Each library exports only what its map names, so the plugin can share a process with another copy of LLVM.
+# Neither has a search path, and neither can be unloaded: they have handlers for fork and exit.
+function(seal library map)
+  set(map "${PROJECT_SOURCE_DIR}/cmake/${map}")
+  set_target_properties(${library} PROPERTIES LINK_DEPENDS "${map}")
+  target_link_options(${library} PRIVATE "LINKER:--version-script,${map}" LINKER:--gc-sections LINKER:--no-undefined
+                      LINKER:-z,nodelete ${ARGN})
+endfunction()
 
-file(GLOB python_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
-Python_add_library(_C MODULE WITH_SOABI ${python_sources})
-target_include_directories(_C PRIVATE .)
-# The pybind11 of PyTorch 2.8 shares types, such as Graph, only between modules that name the same compiler ABI.
-if(TORCH_PYBIND11_ABI MATCHES "^_")
-  target_compile_definitions(_C PRIVATE PYBIND11_BUILD_ABI="${TORCH_PYBIND11_ABI}")
+add_library(torchgraft_core SHARED)
+target_include_directories(torchgraft_core INTERFACE include)
+target_link_libraries(torchgraft_core PRIVATE torchgraft_objects PUBLIC torchgraft::torch)
+seal(torchgraft_core exports.map ${openmp})
+
+# The loader. A preloaded libstdc++ would stand in for the newer one that a host may bring.
+add_library(torchgraft SHARED csrc/loader/loader.cpp)
+target_include_directories(torchgraft PRIVATE .)
+target_link_libraries(torchgraft PRIVATE torchgraft::torch_headers ${CMAKE_DL_LIBS})
+seal(torchgraft loader.map -static-libstdc++ -static-libgcc LINKER:--as-needed)
+
+if(Python_FOUND)
+  include(cmake/Python.cmake)
 endif()
-target_precompile_headers(_C PRIVATE <torch/csrc/utils/pybind.h> <torch/csrc/jit/ir/ir.h>)
-target_link_libraries(_C PRIVATE torchgraft "${TORCH_ROOT}/lib/libtorch_python.so")
-
 include(cmake/Install.cmake)
 
 if(TORCHGRAFT_BUILD_TESTS)

@@ -7,7 +7,7 @@ export PYTHON
 export CMAKE_GENERATOR := Ninja
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: demo test lint format bench build packages clean
+.PHONY: demo test lint format bench wheel build packages clean
 
 demo: build
 	$(BIN)/python -m torchgraft demo
@@ -36,6 +36,9 @@ bench: build
 	$(BIN)/pip install -q --no-build-isolation -e '.[peers]'
 	$(BIN)/pip install -q --no-deps -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks.models
+
+wheel: build
+	PYTHON=$(BIN)/python tools/build_wheel.sh dist
 
 build: .venv/.installed
 	cmake -S . -B $(BUILD) -DPython_EXECUTABLE=$(BIN)/python --log-level=WARNING

@@ -1,6 +1,8 @@
 import os
 import resource
 import signal
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,6 +35,10 @@ def serve(folder, width=20):
     )  # PyTorch keeps the last graph that ran.
     assert risen["cache_hits"] + risen["plans_compiled"] == 1
     return risen["cache_hits"] == 1
+
+
+def about_the_cache(warnings):
+    return [one for one in warnings if "torchgraft" in str(one.message)]
 
 
 def test_processes_share_a_folder(tmp_path):
@@ -90,11 +96,44 @@ def test_the_size_is_bounded_and_other_files_stay(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", [0o777, 0o770])
-def test_a_folder_that_others_can_write_is_refused(mode, tmp_path):
+def test_a_folder_that_others_can_write_costs_only_the_cache(mode, tmp_path):
+    serve(tmp_path)
+    entries = list(tmp_path.iterdir())
     tmp_path.chmod(mode)
-    with pytest.raises(ValueError, match="other users can write"):
-        torchgraft.enable(cache_dir=tmp_path)
-    assert not torchgraft.is_enabled()
+    with pytest.warns(UserWarning, match="other users can write") as warnings:
+        assert [serve(tmp_path), serve(tmp_path, width=21)] == [False, False]
+    assert (len(about_the_cache(warnings)), list(tmp_path.iterdir())) == (1, entries)
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("file", "is a file"), ("file/below", "Not a directory"), ("~no-such-user/kernels", "home folder")],
+)
+def test_a_path_that_is_no_folder_costs_only_the_cache(path, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").write_text("mine")
+    with pytest.warns(UserWarning, match=cause) as warnings:
+        assert [serve(path), serve(path)] == [False, False]
+    assert (len(about_the_cache(warnings)), os.listdir()) == (1, ["file"])
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TORCHGRAFT_CACHE_DIR", "~/a [b]*")
+    assert [serve(None), serve("~/a [b]*"), serve(tmp_path / "a [b]*")] == [False, True, True]
+
+
+def test_a_warmed_cache_may_be_read_only():
+    """Root may write anywhere, so it hands the folder to another user, as an image does."""
+    drop = "import os, torch, torchgraft\nif os.geteuid() == 0: os.seteuid(65534)\ntorchgraft.enable()\n"
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"TORCHGRAFT_CACHE_DIR": folder}
+        run_python(PROCESS, environment | {"TORCHGRAFT": "1"})
+        subprocess.run(["chmod", "-R", "a+rX,a-w", folder], check=True)
+        hit = run_python(drop + PROCESS, environment)
+        miss = run_python(drop + PROCESS.replace("relu", "abs"), environment)
+    assert (hit.stdout, "torchgraft" in hit.stderr) == ("2 0 1\n", False)
+    assert (miss.stdout, miss.stderr.count("cannot write to the cache folder")) == ("2 1 0\n", 1)
 
 
 def test_a_full_disk_is_one_warning(tmp_path):

@@ -15,7 +15,7 @@ import torch
 import torchgraft
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMAND = re.compile(r"(?m)^(?:\$ )?((?:\w+=\S+ )*)(?:\S*python3? -m |\S*/)?torchgraft (.+)")
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -142,11 +143,16 @@ def test_blocks_may_end_in_any_order(order, was_on):
     assert torchgraft.is_enabled() == was_on
 
 
-def test_the_library_exports_only_its_own_names():
-    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", torchgraft.library_path()]
-    names = subprocess.check_output(command, text=True).split()
+def test_the_libraries_export_only_their_own_names_and_two_of_libtorchs():
+    def exported(library):
+        command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", library]
+        return subprocess.check_output(command, text=True).split()
+
+    loader = Path(torchgraft.library_path())
+    assert exported(loader) == ["_ZN3c1011initLoggingEv", "_ZN5torch3jit15getExecutorModeEv"]
+    names = exported(loader.with_name("libtorchgraft_core.so"))
     assert names
-    assert [name for name in names if "10torchgraft" not in name[:17]] == []
+    assert [name for name in names if "torchgraft" not in name[:17]] == []
 
 
 def test_a_busy_thread_frees_the_large_buffers_of_an_idle_one():

@@ -1,6 +1,9 @@
 """The installed C++ package, and the ways in which a process can get the library."""
 
+import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +72,9 @@ def prefix(tmp_path_factory):
         ("TORCHGRAFT=1 host/serve model.pt lib/libtorchgraft.so", True),
         ("TORCHGRAFT=1 LD_PRELOAD=lib/libtorchgraft.so host/serve model.pt", True),
         ("TORCHGRAFT=1 TORCHGRAFT_FUSER=nnc LD_PRELOAD=lib/libtorchgraft.so host/serve model.pt", True),
+        ("TORCHGRAFT=1 LD_PRELOAD=lib/libtorchgraft.so host/server model.pt host/libbackend.so", True),
+        ("TORCHGRAFT=1 host/server model.pt lib/libtorchgraft.so host/libbackend.so", True),
+        ("TORCHGRAFT=1 host/server model.pt host/libbackend.so", False),
         ("LD_PRELOAD=lib/libtorchgraft.so host/serve model.pt", False),
         ("TORCHGRAFT=1 host/serve model.pt", False),
     ],
@@ -80,6 +86,63 @@ def test_a_libtorch_host(line, is_compiled, prefix):
     assert float(total) == pytest.approx(model(torch.ones(1, 64)).sum().item(), rel=1e-5)
     assert any(name.startswith("torchgraft::plan") for name in operators) == is_compiled
     assert ("aten::sigmoid" in operators) != is_compiled
+
+
+def test_a_child_that_never_uses_pytorch_loads_only_the_loader(prefix):
+    def libraries(**variables):
+        maps = subprocess.check_output(["cat", "/proc/self/maps"], env=os.environ | variables, text=True)
+        return {Path(line.split()[-1]).name for line in maps.splitlines() if ".so" in line}
+
+    ours = libraries(TORCHGRAFT="1", LD_PRELOAD=str(prefix / "lib/libtorchgraft.so"))
+    assert ours - libraries() == {"libtorchgraft.so"}
+
+
+def test_the_libraries_hold_no_path_of_this_machine(prefix):
+    package = Path(torchgraft.__file__).parent
+    for library in [*prefix.glob("lib/*.so"), *package.glob("*.so")]:
+        contents = library.read_bytes()
+        assert [path for path in (ROOT, Path(torch.__file__).parent) if bytes(path) in contents] == [], (
+            library
+        )
+
+
+def test_a_loader_without_the_plugin_beside_it_says_so(prefix, tmp_path):
+    torch.jit.script(nn.Sigmoid()).save(prefix / "sigmoid.pt")
+    variables = {"TORCHGRAFT": "1", "LD_PRELOAD": shutil.copy(prefix / "lib/libtorchgraft.so", tmp_path)}
+    command = ["host/server", "sigmoid.pt", "host/libbackend.so"]
+    result = subprocess.run(command, cwd=prefix, env=os.environ | variables, text=True, capture_output=True)
+    assert (result.returncode, "aten::sigmoid" in result.stdout) == (0, True)
+    assert re.fullmatch(r"torchgraft stays off: \S+/libtorchgraft_core.so: .*\n", result.stderr)
+
+
+def test_the_loader_leaves_a_host_with_another_pytorch_alone(prefix, tmp_path):
+    compiler = [
+        "c++",
+        "-shared",
+        "-fPIC",
+        "-x",
+        "c++",
+        "-",
+        "-Wl,-soname,libtorch_cpu.so",
+        "-o",
+        "another.so",
+    ]
+    subprocess.run(compiler, input=ANOTHER_TORCH, cwd=tmp_path, text=True, check=True)
+    variables = {"TORCHGRAFT": "1", "LD_PRELOAD": f"{prefix}/lib/libtorchgraft.so {tmp_path}/another.so"}
+    result = subprocess.run(
+        ["cat", "/proc/self/maps"], env=os.environ | variables, text=True, capture_output=True
+    )
+    assert (result.returncode, "libtorchgraft_core" in result.stdout) == (0, False)
+    assert "but this process has PyTorch 1.2.3" in result.stderr
+
+
+@pytest.mark.parametrize("option", ["TORCH_ROOT", "CMAKE_PREFIX_PATH"])
+def test_a_plain_libtorch_needs_no_python(option, tmp_path):
+    libtorch = (Path(torch.__file__).parent / "lib/libtorch_cpu.so").resolve().parents[1]
+    options = [f"-D{option}={libtorch}", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON", "--no-warn-unused-cli"]
+    subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path, *options], check=True)
+    files = [entry["file"] for entry in json.loads((tmp_path / "compile_commands.json").read_text())]
+    assert {"loader", "plugin", "python"} & {Path(file).parent.name for file in files} == {"loader", "plugin"}
 
 
 def test_the_library_names_both_versions_of_pytorch(prefix):

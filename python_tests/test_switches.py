@@ -1,5 +1,6 @@
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -141,10 +142,9 @@ def test_dump_shows_the_passes_that_changed_something(monkeypatch, capfd):
 
 
 def test_the_library_hides_llvm_and_needs_no_python():
-    dynamic = subprocess.check_output(
-        ["readelf", "-W", "--dynamic", "--dyn-syms", torchgraft.library_path()], text=True
-    )
-    lines = [line for line in dynamic.splitlines() if "RUNPATH" not in line]
+    plugin = Path(torchgraft.library_path()).with_name("libtorchgraft_core.so")
+    dynamic = subprocess.check_output(["readelf", "-W", "--dynamic", "--dyn-syms", plugin], text=True)
+    lines = dynamic.splitlines()
     assert "libtorch_cpu" in dynamic
     assert [
         line

@@ -16,8 +16,9 @@ bin=$work/environment/bin
 git clone -q "$root" checkout
 "$bin/pip" install -q --target packaging build setuptools
 PYTHONPATH=$work/packaging "$bin/python" -m build --sdist --no-isolation --outdir dist checkout >/dev/null
+"$bin/pip" install -q "setuptools>=77"
+PYTHON=$bin/python checkout/tools/build_wheel.sh dist
 rm -rf checkout
-"$bin/pip" wheel -q --no-cache-dir --no-deps --wheel-dir dist dist/*.tar.gz
 
 try() { # SOURCE PATH
   echo "Installing $1"
@@ -31,6 +32,6 @@ try "git+file://$root" "$PATH"
 
 python3 -m zipfile --extract dist/*.whl wheel
 grep -E '^Requires-Dist: torch==[0-9]+\.[0-9]+\.\*$' wheel/*.dist-info/METADATA
-ls wheel/*.dist-info/licenses/licenses/LLVM.txt
+ls dist/*manylinux*.whl wheel/*.dist-info/licenses/licenses/{LLVM,RE2,zstd}.txt
 [[ $(readelf --dynamic wheel/torchgraft/*.so) != *LLVM* ]]
 echo "All three installs work."

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds and tests a copy of this tree against other PyTorch builds, each in an environment of its own.
 #
-#   tools/test_versions.sh [2.8 | 2.14 | newest | conda-forge ...]
+#   tools/test_versions.sh [2.7 | 2.14 | newest | conda-forge ...]
 #
 # conda-forge needs micromamba. The environments take about 7 GB each, and are kept in $WORK for the next run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=${WORK:-${TMPDIR:-/tmp}/torchgraft-versions}
-(($#)) || set -- 2.8 2.14 newest conda-forge
+(($#)) || set -- 2.7 2.14 newest conda-forge
 tools/install_packages.sh
 
 create_environment() { # NAME FOLDER

@@ -1,12 +1,14 @@
 """Makes unchanged TorchScript models faster on the CPU.
 
-Call `enable()` before a model's first two calls. PyTorch optimizes a function once, on its second call.
+Call `enable()` before a model's first two calls, or `apply(model)` at any time. PyTorch optimizes a function
+once, on its second call.
 """
 
 from torchgraft import _abi, passes, pattern  # noqa: F401
 from torchgraft._core.plugin import (
     Fuser,
     Stats,
+    apply,
     disable,
     enable,
     enabled,
@@ -42,6 +44,7 @@ __all__ = [
     "Value",
     "Verification",
     "__version__",
+    "apply",
     "bench",
     "check_rule",
     "disable",

@@ -1,6 +1,8 @@
 #include "csrc/config/config.h"
 
 #include <c10/util/Exception.h>
+#include <c10/util/ScopeExit.h>
+#include <glob.h>
 #include <torch/csrc/jit/runtime/operator.h>
 
 #include <algorithm>
@@ -103,11 +105,33 @@ std::vector<std::string> ruleFiles() {
   return paths;
 }
 
-/// Python would raise on a warning that is not UTF-8, as a path need not be.
-void warnInAscii(const std::string& message) {
+/// Each enable() opens the folder anew, so this remembers the last warning. Python would raise on one that is
+/// not UTF-8, as a path need not be.
+void warnOfCache(const std::string& message) {
+  static std::atomic<size_t> last = 0;
+  const size_t hash = std::hash<std::string>()(message);
+  if (last.exchange(hash) == hash) return;
   std::ostringstream quoted;
   c10::printQuotedString(quoted, message);
   TORCH_WARN(quoted.view().substr(1, quoted.view().size() - 2));
+}
+
+/// No shell has expanded a path from a Dockerfile, a unit file or an argument. Null if there is no such user.
+std::optional<std::string> withHome(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const std::string head = path.substr(0, path.find('/'));
+  glob_t found{};
+  const auto release = c10::make_scope_exit([&] { globfree(&found); });
+  if (glob(head.c_str(), GLOB_TILDE_CHECK, nullptr, &found) != 0) return std::nullopt;
+  return found.gl_pathv[0] + path.substr(head.size());
+}
+
+std::shared_ptr<cpu::DiskCache> openCache(const std::string& path, uint64_t maxBytes) {
+  if (path.empty()) return nullptr;
+  if (const auto folder = withHome(path))
+    return std::make_shared<cpu::DiskCache>(*folder, maxBytes, versions(), warnOfCache);
+  warnOfCache("torchgraft cannot find the home folder of " + path + ". It compiles without a cache.");
+  return nullptr;
 }
 
 std::atomic<const Config*> inForce = nullptr;
@@ -119,6 +143,8 @@ Config resolve(const Options& options) {
       {.isStrict = options.strict ? *options.strict : fromEnvironment("TORCHGRAFT_STRICT", kSwitches, false),
        .isInBackground = options.background ? *options.background
                                             : fromEnvironment("TORCHGRAFT_BACKGROUND", kSwitches, false),
+       .overridesHost = fromEnvironment("TORCHGRAFT_OVERRIDE_HOST", kSwitches, false),
+       .isFromEnvironment = !textOf("TORCHGRAFT").empty(),
        .fuser = options.fuser ? *options.fuser : fromEnvironment("TORCHGRAFT_FUSER", kFusers, Fuser::Auto),
        .isa = fromEnvironment("TORCHGRAFT_ISA", kIsas, cpu::hostIsa()),
        .dump = fromEnvironment<const char*>("TORCHGRAFT_DUMP", kDumps, ""),
@@ -128,11 +154,9 @@ Config resolve(const Options& options) {
   if (config.isa > cpu::hostIsa())
     throw std::invalid_argument("TORCHGRAFT_ISA names an instruction set that this CPU does not have");
   config.machine = cpu::MachineModel::of(config.isa);
-  if (const std::string folder = options.cacheDir.value_or(std::string(textOf("TORCHGRAFT_CACHE_DIR")));
-      !folder.empty()) {
-    config.diskCache = std::make_shared<cpu::DiskCache>(folder, config.cacheBytes, versions(), warnInAscii);
-    config.cacheFolder = config.diskCache->folder();
-  }
+  config.diskCache =
+      openCache(options.cacheDir.value_or(std::string(textOf("TORCHGRAFT_CACHE_DIR"))), config.cacheBytes);
+  if (config.diskCache) config.cacheFolder = config.diskCache->folder();
   return config;
 }
 
@@ -158,6 +182,10 @@ std::string_view nameOf(Isa isa) {
 
 bool isRequestedByEnvironment() {
   return fromEnvironment("TORCHGRAFT", kSwitches, false);
+}
+
+bool isReportRequested() {
+  return fromEnvironment("TORCHGRAFT_REPORT", kSwitches, false);
 }
 
 }  // namespace torchgraft::config

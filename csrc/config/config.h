@@ -18,6 +18,8 @@ namespace torchgraft::config {
 struct Choices {
   bool isStrict = false;  ///< Failures raise, and each IR is verified after each pass.
   bool isInBackground = false;
+  bool overridesHost = false;      ///< The switches of TorchScript's optimizer are turned on again.
+  bool isFromEnvironment = false;  ///< TORCHGRAFT is on, so the host may know nothing of the plugin.
   Fuser fuser = Fuser::Auto;
   cpu::Isa isa = cpu::Isa::Portable;
   std::string dump = {};  ///< The listing that goes to standard error, "all", or empty.
@@ -45,7 +47,9 @@ void setCurrent(std::optional<Config> config);
 Fuser parseFuser(std::string_view name);
 std::string_view nameOf(cpu::Isa isa);
 
-/// Whether TORCHGRAFT asks for the plugin. Throws std::invalid_argument.
+/// Whether TORCHGRAFT asks for the plugin, and TORCHGRAFT_REPORT for a report. These throw
+/// std::invalid_argument.
 bool isRequestedByEnvironment();
+bool isReportRequested();
 
 }  // namespace torchgraft::config

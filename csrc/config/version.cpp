@@ -1,7 +1,6 @@
 #include "csrc/config/version.h"
 
 #include <caffe2/core/common.h>
-#include <torch/csrc/api/include/torch/version.h>
 
 #include <cstdio>
 #include <stdexcept>
@@ -25,15 +24,8 @@ std::string versions() {
 }
 
 void requireMatchingTorch() {
-  const std::string minor =
-      std::to_string(TORCH_VERSION_MAJOR) + '.' + std::to_string(TORCH_VERSION_MINOR) + '.';
-  const auto& options = caffe2::GetBuildOptions();
-  const auto loaded = options.find("TORCH_VERSION");
-  if (loaded != options.end() && !loaded->second.starts_with(minor)) {
-    throw std::runtime_error("torchgraft was built for PyTorch " TORCH_VERSION
-                             ", but this process has PyTorch " +
-                             loaded->second + ". Build torchgraft again, against that one.");
-  }
+  const std::string mismatch = mismatchWith(caffe2::GetBuildOptions());
+  if (!mismatch.empty()) throw std::runtime_error(mismatch);
 }
 
 }  // namespace torchgraft::config

@@ -1,6 +1,7 @@
 #include "csrc/diagnostics/instrument.h"
 
 #include "csrc/diagnostics/recording.h"
+#include "csrc/diagnostics/report.h"
 #include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
 #include "csrc/graph/node_kinds.h"
@@ -149,10 +150,20 @@ class Instrumenter {
   std::unordered_map<const Value*, Sources> sources_;
 };
 
+void reportLeftOut(Graph& graph) {
+  for (Node* node : graph::allNodes(*graph.block())) {
+    if (node->kind() == graph::regionKind()) {
+      reportLeftOut(*node->g(c10::attr::Subgraph));
+    } else if (node->hasAttribute(reasonKey()) && node->blocks().empty() && !isPlumbing(*node)) {
+      report(Finding::LeftOut, c10::str(node->kind().toQualString(), ": ", node->s(reasonKey())));
+    }
+  }
+}
+
 }  // namespace
 
 bool leaveOut(Node& node, std::string_view reason) {
-  if (Recording::current() != nullptr) node.s_(reasonKey(), std::string(reason));
+  if (Recording::current() != nullptr || isReporting()) node.s_(reasonKey(), std::string(reason));
   return false;
 }
 
@@ -173,6 +184,7 @@ void instrumentCalls(Graph& graph) {
 }
 
 void instrument(Graph& graph) {
+  if (isReporting()) reportLeftOut(graph);
   if (Recording* recording = Recording::current()) Instrumenter(*recording).run(graph);
 }
 

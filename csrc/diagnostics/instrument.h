@@ -1,4 +1,4 @@
-// Prepares graphs for the thread's Recording. Without one, nothing here does anything.
+// Describes graphs to the thread's Recording, and to the report. Without either, nothing here does anything.
 #pragma once
 
 #include <torch/csrc/jit/ir/ir.h>

@@ -31,6 +31,12 @@ inline c10::Symbol parametersKey() {
   return kKey;
 }
 
+/// The parameter node of a graph that has been through the passes has this attribute.
+inline c10::Symbol visitedKey() {
+  static const auto kKey = c10::Symbol::attr("visited");
+  return kKey;
+}
+
 /// True if the plugin is on, its operands are plain tensors of exactly its `types`, and no one has written to
 /// the constants in its `value`.
 inline c10::Symbol guardKind() {

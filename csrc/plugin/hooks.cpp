@@ -7,6 +7,9 @@
 #include "csrc/cpu/llvm/headroom.h"
 #include "csrc/diagnostics/instrument.h"
 #include "csrc/diagnostics/pass_log.h"
+#include "csrc/diagnostics/report.h"
+#include "csrc/graph/node_kinds.h"
+#include "csrc/plugin/host_switches.h"
 #include "csrc/runtime/guards.h"
 #include "csrc/runtime/scratch.h"
 #include "csrc/runtime/thread_pool.h"
@@ -52,7 +55,9 @@ void beforeFuser(std::shared_ptr<Graph>& graph) {
 
 void afterFuser(std::shared_ptr<Graph>& graph) {
   const config::Config* config = configBeforeFuser != nullptr ? configBeforeFuser : configIfSwitchedOn();
-  config != nullptr ? passes::finishGraph(*graph, *config) : diagnostics::instrument(*graph);
+  if (config == nullptr) return diagnostics::instrument(*graph);
+  passes::finishGraph(*graph, *config);
+  graph->param_node()->i_(graph::visitedKey(), 1);
 }
 
 void overrideCpuFusion(bool isOverridden) {
@@ -71,8 +76,10 @@ bool install() noexcept {
   torch::jit::registerPrePass(beforeFuser);
   torch::jit::registerPostPass(afterFuser);
   torch::jit::RegisterProfilingNode(whileInstrumenting);
+  plugin::watchHostSwitches();
   runtime::Worker::watchMainThread();
   try {
+    if (config::isReportRequested()) diagnostics::startReport();
     if (config::isRequestedByEnvironment()) enable();
   } catch (const std::exception& error) {
     TORCH_WARN("torchgraft stays off: ", error.what());
@@ -87,6 +94,7 @@ bool install() noexcept {
 void enable(const Options& options) {
   config::requireMatchingTorch();
   config::Config config = config::resolve(options);
+  if (config::isReportRequested()) diagnostics::startReport();
   passes::loadRuleFiles(config.ruleFiles);
   runtime::Worker::watchMainThread();
   const bool asksNnc = config.fuser == Fuser::Nnc && cpu::isAvailable();

@@ -9,6 +9,7 @@
 
 #include "csrc/diagnostics/counters.h"
 #include "csrc/diagnostics/recording.h"
+#include "csrc/diagnostics/report.h"
 #include "csrc/graph/plain.h"
 #include "csrc/runtime/float_mode.h"
 #include "csrc/runtime/guards.h"
@@ -112,6 +113,8 @@ class RegionBackward final : public torch::autograd::Node {
   /// Notes why the compiled backward does not run.
   std::nullopt_t miss(const char* cause) const {
     if (step_ && recording_ == diagnostics::Recording::current()) recording_->noteMiss(cause);
+    if (diagnostics::isReporting())
+      diagnostics::report(diagnostics::Finding::Fallback, c10::str("a backward: ", cause));
     return std::nullopt;
   }
 

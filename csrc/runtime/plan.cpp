@@ -6,7 +6,7 @@
 
 #include <ranges>
 
-#include "csrc/graph/bookkeeping.h"
+#include "csrc/diagnostics/report.h"
 #include "csrc/runtime/float_mode.h"
 #include "csrc/runtime/state.h"
 
@@ -35,19 +35,8 @@ bool isFinite(const at::Tensor& result) {
 
 /// What the profiler shows, such as "torchgraft::plan3(linear, relu)".
 std::string nameOf(const torch::jit::Graph& region) {
-  constexpr size_t kMaxKinds = 4;
   static std::atomic<int64_t> plans;
-  std::vector<std::string> kinds;
-  for (const torch::jit::Node* node : region.nodes()) {
-    const std::string kind = node->kind().toUnqualString();
-    if (node->kind().is_aten() && !graph::isBookkeeping(*node) && std::ranges::count(kinds, kind) == 0)
-      kinds.push_back(kind);
-  }
-  if (kinds.size() > kMaxKinds) {
-    kinds.resize(kMaxKinds);
-    kinds.emplace_back("...");
-  }
-  return c10::str("torchgraft::plan", std::to_string(++plans), '(', c10::Join(", ", kinds), ')');
+  return c10::str("torchgraft::plan", std::to_string(++plans), '(', diagnostics::summaryOf(region), ')');
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "csrc/diagnostics/counters.h"
 #include "csrc/diagnostics/pass_log.h"
+#include "csrc/diagnostics/report.h"
 #include "csrc/graph/edit.h"
 #include "csrc/graph/node_kinds.h"
 #include "csrc/runtime/guards.h"
@@ -103,7 +104,9 @@ void Region::run(torch::jit::Stack& stack) {
   if (diagnostics::Recording* recording = diagnostics::Recording::current())
     return runRecorded(stack, *recording);
   const auto serve = [&] {
-    if (!runCompiled(stack)) runOriginal(stack);
+    if (runCompiled(stack)) return;
+    if (diagnostics::isReporting()) diagnostics::report(diagnostics::Finding::Fallback, causeOfMiss(stack));
+    runOriginal(stack);
   };
   facts_.budget->isLeft() ? serve() : facts_.budget->earn(secondsOf(serve));
 }
@@ -166,6 +169,13 @@ void Region::runOriginal(torch::jit::Stack& stack) const {
   torch::jit::InterpreterState(facts_.original).run(stack);
 }
 
+std::string Region::causeOfMiss(const torch::jit::Stack& stack) {
+  const auto inputs = torch::jit::last(stack, facts_.graph->inputs().size());
+  if (graph::isAutocastOn() && wantsGradient(inputs)) return "gradients are wanted under autocast";
+  const char* obstacle = whyNotEligible(&overrides_);
+  return obstacle != nullptr ? obstacle : newest_.load()->causeOfMiss(inputs.vec());
+}
+
 /// Where compiled code has served the call, the original nodes can run as well, on a copy of what they write
 /// to.
 void Region::runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recording) {
@@ -173,9 +183,7 @@ void Region::runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recor
   const torch::jit::Stack copies = recording.compares() ? withOwnState(inputs, facts_.changed) : inputs;
   const rewrite::RuleCounter counter(&recording.builtInRules);
   if (!runCompiled(stack)) {
-    const char* obstacle = whyNotEligible(&overrides_);
-    if (graph::isAutocastOn() && wantsGradient(inputs)) obstacle = "gradients are wanted under autocast";
-    recording.noteMiss(obstacle != nullptr ? obstacle : newest_.load()->causeOfMiss(inputs));
+    recording.noteMiss(causeOfMiss(stack));
     runOriginal(stack);
   } else if (recording.compares()) {
     torch::jit::Stack theirs = copies;

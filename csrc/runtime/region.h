@@ -29,6 +29,7 @@ class Region : public std::enable_shared_from_this<Region> {
   /// If it returns false, the stack is as it was.
   bool runCompiled(torch::jit::Stack& stack);
   void runOriginal(torch::jit::Stack& stack) const;
+  std::string causeOfMiss(const torch::jit::Stack& stack);
   void runRecorded(torch::jit::Stack& stack, diagnostics::Recording& recording);
   /// One whose plans hold for the constants as they are now.
   Variant& currentVariant();

@@ -6,6 +6,7 @@
 #include "csrc/cpu/llvm/headroom.h"
 #include "csrc/diagnostics/counters.h"
 #include "csrc/diagnostics/pass_log.h"
+#include "csrc/diagnostics/report.h"
 #include "csrc/graph/edit.h"
 #include "csrc/runtime/backward_node.h"
 #include "csrc/runtime/float_mode.h"
@@ -273,6 +274,7 @@ void Variant::addPlan(const Example& example, const config::Config& config) {
     return plans_.refuse(signature, Outcome::TooManyPlans, kTooManyPlans);
   auto plan = std::make_unique<const Plan>(*graph_, planner.lower(), config);
   ++(plan->isFromDisk() ? counters().cacheHits : counters().plansCompiled);
+  diagnostics::reportPlan(*graph_);
   noteCopies(*plan);
   if (needsPlan(signature)) plans_.add(signature, example.family(), std::move(plan));
 }

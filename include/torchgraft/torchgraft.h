@@ -7,6 +7,11 @@
 
 #define TORCHGRAFT_API __attribute__((visibility("default")))
 
+namespace torch::jit {
+struct Function;
+struct Module;
+}  // namespace torch::jit
+
 namespace torchgraft {
 
 enum class Fuser : uint8_t {
@@ -28,9 +33,14 @@ struct Options {
 };
 
 /// Compiles every TorchScript function that has not yet been called twice, and resumes those that were
-/// compiled before a disable(). Throws std::invalid_argument, and changes nothing, on a bad variable or an
-/// unsafe cache folder.
+/// compiled before a disable(). Throws std::invalid_argument, and changes nothing, on a bad variable.
 TORCHGRAFT_API void enable(const Options& options = {});
+
+/// Takes over a model that may be warm already, with all its methods and submodules, and enables the plugin
+/// if it is off. The next call profiles, and the one after compiles. That also holds where the host has
+/// turned profiling off. A function that the plugin has already is left as it is.
+TORCHGRAFT_API void apply(const torch::jit::Module& model);
+TORCHGRAFT_API void apply(torch::jit::Function& function);
 
 /// Sends compiled functions back to their original nodes, and restores PyTorch's flags.
 TORCHGRAFT_API void disable();

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypedDict, cast
+from typing import Literal, TypedDict, TypeVar, cast
 
 import torch
 
@@ -13,6 +13,7 @@ from torchgraft import _C
 from torchgraft._core.errors import message_of
 
 Fuser = Literal["auto", "region", "nnc"]
+Model = TypeVar("Model")
 
 
 class Stats(TypedDict):
@@ -45,16 +46,40 @@ def enable(
             TORCHGRAFT_CACHE_DIR, or none.
 
     Raises:
-        ValueError: An argument or a TORCHGRAFT_* variable has an unknown value, or other users can
-            write `cache_dir`. Nothing has changed.
+        ValueError: An argument or a TORCHGRAFT_* variable has an unknown value. Nothing has changed.
     """
-    folder = None if cache_dir is None else os.fsencode(os.path.expanduser(cache_dir))
+    folder = None if cache_dir is None else os.fsencode(cache_dir)
     try:
-        torch.ops.torchgraft.enable(fuser, strict, background, folder)
+        _C.with_warnings(lambda: torch.ops.torchgraft.enable(fuser, strict, background, folder))
     except RuntimeError as error:  # PyTorch 2.16 turns std::invalid_argument into this.
         raise ValueError(*error.args) from None
     except UnicodeDecodeError as error:
         raise ValueError(message_of(error)) from None
+
+
+def apply(model: Model) -> Model:
+    """Take over a model that may be warm already, and return it. Enables the plugin if it is off.
+
+    The model's next call profiles, and the one after compiles.
+
+    Args:
+        model: A ScriptModule, one of its methods, a ScriptFunction, or a module that holds ScriptModules.
+
+    Raises:
+        TypeError: There is no TorchScript in it.
+    """
+    if isinstance(model, (torch._C.ScriptFunction, torch._C.ScriptMethod)):
+        parts: list[object] = [model]
+    else:
+        modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+        parts = [module._c for module in modules if isinstance(module, torch.jit.ScriptModule)]
+    if not parts:
+        raise TypeError(f"{type(model).__name__} is not TorchScript, and holds none. Script or trace it.")
+    if not is_enabled():
+        enable()
+    for part in parts:
+        _C.apply(part)
+    return model
 
 
 def disable() -> None:

@@ -44,10 +44,6 @@ bool isTrusted(const struct stat& status) {
   return (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-std::error_code lastError() {
-  return {errno, std::generic_category()};
-}
-
 }  // namespace
 
 DiskCache::DiskCache(const fs::path& folder, uint64_t maxBytes, std::string versions, Warn warn)
@@ -59,16 +55,20 @@ DiskCache::DiskCache(const fs::path& folder, uint64_t maxBytes, std::string vers
   fs::create_directories(folder_.parent_path(), ignored);
   struct stat status{};
   if ((mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || stat(folder_.c_str(), &status) != 0) {
-    warnOnce(lastError());
+    warnOfWriting();
   } else if (!S_ISDIR(status.st_mode)) {
-    throw std::invalid_argument("the cache folder " + folder_.string() + " is a file");
+    warnOnce("torchgraft compiles without a cache: the cache folder " + folder_.string() + " is a file.");
   } else if (!isTrusted(status)) {
-    throw std::invalid_argument("other users can write the cache folder " + folder_.string() +
-                                ", which holds machine code. Use one that you own, and run chmod go-w on it");
+    warnOnce("torchgraft compiles without a cache: other users can write the cache folder " +
+             folder_.string() +
+             ", which holds machine code. Use one that you or root own, and run chmod go-w on it.");
+  } else {
+    isUsable_ = true;
   }
 }
 
 std::optional<std::string> DiskCache::read(const std::string& key) const {
+  if (!isUsable_) return std::nullopt;
   // The file is checked, since the folder may have been replaced.
   const File file(open(pathOf(key).c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   struct stat status{};
@@ -84,12 +84,13 @@ std::optional<std::string> DiskCache::read(const std::string& key) const {
 }
 
 void DiskCache::write(const std::string& key, const std::string& object) {
+  if (!isUsable_) return;
   // With the same extension, so that one that a crash leaves behind is evicted in its turn.
   std::string draft = pathOf(key + "-XXXXXX");
   const File file(mkostemps(draft.data(), kExtension.size(), O_CLOEXEC));
-  if (file.descriptor() < 0) return warnOnce(lastError());
+  if (file.descriptor() < 0) return warnOfWriting();
   if (!file.write(headerOf(key, object) + object) || rename(draft.c_str(), pathOf(key).c_str()) != 0) {
-    if (errno != ENOENT) warnOnce(lastError());  // Unless another process has evicted the draft.
+    if (errno != ENOENT) warnOfWriting();  // Unless another process has evicted the draft.
     unlink(draft.c_str());
   }
   evict();
@@ -119,10 +120,15 @@ void DiskCache::evict() const {
   }
 }
 
-void DiskCache::warnOnce(const std::error_code& cause) {
-  if (hasWarned_.test_and_set()) return;
-  warn_("torchgraft cannot write to the cache folder " + folder_.string() + ": " + cause.message() +
-        ". New plans are not kept.");
+void DiskCache::warnOnce(const std::string& message) {
+  if (!hasWarned_.test_and_set()) warn_(message);
+}
+
+/// The cause is in errno.
+void DiskCache::warnOfWriting() {
+  const std::string cause = std::generic_category().message(errno);
+  warnOnce("torchgraft cannot write to the cache folder " + folder_.string() + ": " + cause +
+           ". New plans are not kept.");
 }
 
 }  // namespace torchgraft::cpu

@@ -17,7 +17,7 @@ class DiskCache {
   using Warn = std::function<void(const std::string&)>;
 
   /// Makes the folder. Entries of other `versions` are misses. `warn` is called once at most.
-  /// Throws std::invalid_argument if the path is no folder, or one that other users can write.
+  /// A path that is no folder, or one that other users can write, is neither read nor written.
   DiskCache(const std::filesystem::path& folder, uint64_t maxBytes, std::string versions, Warn warn);
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -31,12 +31,14 @@ class DiskCache {
   std::filesystem::path pathOf(const std::string& key) const;
   std::string headerOf(const std::string& key, std::string_view object) const;
   void evict() const;
-  void warnOnce(const std::error_code& cause);
+  void warnOnce(const std::string& message);
+  void warnOfWriting();
 
   std::filesystem::path folder_;
   uint64_t maxBytes_;
   std::string versions_;
   Warn warn_;
+  bool isUsable_ = false;
   std::atomic_flag hasWarned_;
 };
 

@@ -1,0 +1,123 @@
+// libtorchgraft.so: loads the plugin from beside itself, once the process has a libtorch.
+//
+// LD_PRELOAD brings this file into every child of a host, so it needs only libc. The plugin names no folder,
+// and so binds to the libtorch that is there. A host may load that later: to learn of it, the loader stands
+// in front of two of its functions. Standing in front of dlopen would change where the host's libraries are
+// found.
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdio>
+#include <filesystem>
+#include <utility>
+
+#include "csrc/config/version.h"
+
+namespace {
+
+/// From its address. Null for the program itself.
+void* libraryOf(const void* code, int flags) {
+  Dl_info library;
+  return dladdr(code, &library) != 0 ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | flags) : nullptr;
+}
+
+void* loadedTorch() {
+  return dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+}
+
+void tell(const std::string& message) {
+  static_cast<void>(std::fprintf(stderr, "%s\n", message.c_str()));
+}
+
+/// Settled at the start, since the host may change its folder. Never destroyed: it may run models during
+/// exit.
+const std::string& pluginPath() {
+  static const auto& kPath = *new std::string([] {
+    Dl_info self;
+    dladdr(reinterpret_cast<void*>(&pluginPath), &self);
+    std::error_code ignored;  // dlopen() then fails too.
+    return std::filesystem::canonical(self.dli_fname, ignored).replace_filename("libtorchgraft_core.so");
+  }());
+  return kPath;
+}
+
+void* openPlugin() {
+  void* torch = loadedTorch();
+  if (torch == nullptr) {
+    tell("torchgraft stays off: this process has PyTorch, but not as the shared library libtorch_cpu.so.");
+    return nullptr;
+  }
+  using BuildOptions = const std::map<std::string, std::string>&();
+  const auto options = reinterpret_cast<BuildOptions*>(dlsym(torch, "_ZN6caffe215GetBuildOptionsB5cxx11Ev"));
+  const std::string mismatch =
+      options != nullptr
+          ? torchgraft::config::mismatchWith(options())
+          : "torchgraft stays off: the PyTorch of this process has the C++ ABI of before C++11.";
+  if (!mismatch.empty()) {
+    tell(mismatch);
+    return nullptr;
+  }
+  void* plugin = dlopen(pluginPath().c_str(), RTLD_NOW);
+  if (plugin == nullptr) tell(std::string("torchgraft stays off: ") + dlerror());
+  return plugin;
+}
+
+std::atomic<bool> hasTried = false;
+
+/// Null if it cannot be loaded. No lock is held: the caller may already hold that of dlopen.
+void* plugin() {
+  static std::atomic<void*> handle = nullptr;
+  if (!hasTried) {
+    handle = openPlugin();
+    hasTried = true;
+  }
+  return handle;
+}
+
+/// libtorch's own definition. That is outside the global scope if the host has loaded it privately.
+template <class Function>
+Function* original(const char* name, const void* caller) {
+  void* function = dlsym(RTLD_NEXT, name);
+  return reinterpret_cast<Function*>(function != nullptr ? function : dlsym(libraryOf(caller, 0), name));
+}
+
+[[gnu::constructor]] void start() {
+  pluginPath();
+  if (loadedTorch() != nullptr) {
+    plugin();
+  } else {
+    libraryOf(reinterpret_cast<void*>(&start), RTLD_GLOBAL);  // After dlopen too, a later libtorch finds us.
+  }
+}
+
+}  // namespace
+
+namespace c10 {
+
+/// `import torch` calls this.
+[[gnu::visibility("default")]] void initLogging() {  // NOLINT(misc-use-internal-linkage)
+  original<void()>("_ZN3c1011initLoggingEv", __builtin_return_address(0))();
+  if (loadedTorch() != nullptr) plugin();
+}
+
+}  // namespace c10
+
+namespace torch::jit {
+
+/// libtorch calls this just before it makes a function's executor.
+[[gnu::visibility("default")]] std::atomic<bool>& getExecutorMode() {  // NOLINT(misc-use-internal-linkage)
+  static std::atomic<std::atomic<bool>*> mode = nullptr;
+  static std::atomic<void (*)()> notify = nullptr;
+  thread_local bool isInside = false;
+  if (mode == nullptr)
+    mode = &original<std::atomic<bool>&()>("_ZN5torch3jit15getExecutorModeEv", __builtin_return_address(0))();
+  if (!std::exchange(isInside, true)) {
+    if (notify == nullptr && plugin() != nullptr)
+      notify = reinterpret_cast<void (*)()>(dlsym(plugin(), "torchgraft_before_executor"));
+    if (notify != nullptr) notify.load()();
+    isInside = false;
+  }
+  return *mode;
+}
+
+}  // namespace torch::jit
