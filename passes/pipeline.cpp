@@ -6,6 +6,8 @@
 #include "csrc/cpu/schedule/chain.h"
 #include "csrc/cpu/schedule/elide_copies.h"
 #include "csrc/cpu/schedule/fuse.h"
+#include "csrc/cpu/schedule/lift_subnormals.h"
+#include "csrc/cpu/schedule/merge_epilogues.h"
 #include "csrc/cpu/schedule/stage_operands.h"
 #include "csrc/diagnostics/instrument.h"
 #include "csrc/diagnostics/pass_log.h"
@@ -83,6 +85,10 @@ cpu::Executable scheduleProgram(const tensor::Program& program, const cpu::Machi
   log.show("schedule", "after fuse", schedule);
   cpu::elideCopies(schedule);
   log.show("schedule", "after elide copies", schedule);
+  cpu::mergeEpilogues(schedule, machine);
+  log.show("schedule", "after merge epilogues", schedule);
+  cpu::liftSubnormals(schedule);
+  log.show("schedule", "after lift subnormals", schedule);
   cpu::stageStridedOperands(schedule, machine);
   log.show("schedule", "after stage operands", schedule);
   cpu::formChains(schedule, machine);

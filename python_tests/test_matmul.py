@@ -147,3 +147,23 @@ def test_few_rows_times_a_large_matrix(rows, every_isa):
         warm(compiled, a, b)
         with runs_compiled(regions=1):
             assert_same(compiled(a, b), f(a, b))
+
+
+@torch.no_grad()
+def test_exponentials_too_large_to_be_scaled_give_pytorchs_answer(plugin):
+    class Growth(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(16, 16)
+
+        def forward(self, x):
+            return self.layer(x.exp())
+
+    module, x = Growth().eval(), torch.randn(4, 16)
+    model = warm(torch.jit.freeze(torch.jit.script(module)), x)
+    assert "lift" in str(torchgraft.explain(torch.jit.script(module), x, show=["schedule"]))
+    with runs_compiled():
+        assert_same(model(x), module(x))
+    for value in (60, 100, torch.nan):
+        x[1, 3] = value
+        assert_same(model(x), module(x))

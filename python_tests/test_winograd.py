@@ -48,8 +48,13 @@ def test_any_size_padding_and_layout(seed, every_isa):
     assert_accurate(warm(torch.jit.freeze(model) if seed < 3 else model, x), module, x)
 
 
+def test_the_epilogue_joins_the_output_transform():
+    model, x = torch.jit.script(nn.Sequential(layer(), layer())), torch.randn(1, 64, 24, 24)
+    assert "after merge epilogues" in str(torchgraft.explain(model, x, show=["schedule"]))
+
+
 def test_small_images_with_large_weights(plugin):
-    module, x = layer(256, 256), torch.randn(1, 256, 7, 7)
+    module, x = layer(256, 256), torch.randn(1, 256, 13, 13)
     assert uses_winograd(module, x)
     assert_accurate(warm(torch.jit.script(module), x), module, x)
 

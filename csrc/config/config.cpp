@@ -128,10 +128,12 @@ std::optional<std::string> withHome(const std::string& path) {
 
 std::shared_ptr<cpu::DiskCache> openCache(const std::string& path, uint64_t maxBytes) {
   if (path.empty()) return nullptr;
-  if (const auto folder = withHome(path))
-    return std::make_shared<cpu::DiskCache>(*folder, maxBytes, versions(), warnOfCache);
-  warnOfCache("torchgraft cannot find the home folder of " + path + ". It compiles without a cache.");
-  return nullptr;
+  const std::optional<std::string> folder = withHome(path);
+  if (!folder)
+    warnOfCache("torchgraft cannot find the home folder of " + path + ". It compiles without a cache.");
+  const auto cache =
+      folder ? std::make_shared<cpu::DiskCache>(*folder, maxBytes, versions(), warnOfCache) : nullptr;
+  return cache && cache->isUsable() ? cache : nullptr;
 }
 
 std::atomic<const Config*> inForce = nullptr;

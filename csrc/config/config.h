@@ -25,7 +25,7 @@ struct Choices {
   std::string dump = {};  ///< The listing that goes to standard error, "all", or empty.
   std::set<c10::Symbol> excluded = {};
   std::vector<std::string> ruleFiles = {};
-  std::string cacheFolder = {};  ///< Absolute, or empty for none.
+  std::string cacheFolder = {};  ///< Absolute. Empty if there is none that can be used.
   uint64_t cacheBytes = 0;
 
   bool operator==(const Choices&) const = default;

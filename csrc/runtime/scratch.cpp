@@ -1,12 +1,12 @@
 #include "csrc/runtime/scratch.h"
 
 #include <c10/core/CPUAllocator.h>
-#include <sys/mman.h>
 
 #include <mutex>
 #include <set>
 #include <thread>
 
+#include "csrc/runtime/huge_pages.h"
 #include "csrc/runtime/per_thread.h"
 #include "csrc/runtime/worker.h"
 
@@ -31,14 +31,6 @@ void withAllThreads(const std::function<void(std::set<Scratch*>&)>& task) {
     const std::scoped_lock lock(mutex);
     task(all);
   });
-}
-
-/// They take a small part of the faults to map, and of the TLB to use. The system may ignore it.
-void askForHugePages(void* memory, int64_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  size_t space = bytes;
-  if (std::align(kHugePage, kHugePage, memory, space) != nullptr)
-    madvise(memory, space / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
 #include "csrc/runtime/storage_watch.h"
 
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/COW.h>
 #include <c10/util/ParallelGuard.h>
 
 #include <mutex>
+
+#include "csrc/runtime/huge_pages.h"
 
 namespace torchgraft::runtime {
 namespace {
@@ -60,7 +61,7 @@ void hookClearing(Storage& storage) {
 PackedWeight::PackedWeight(const at::Tensor& source, cpu::Packing packing)
     : offset_(source.storage_offset() * source.element_size()),
       packing_(std::move(packing)),
-      memory_(c10::GetCPUAllocator()->allocate(packing_.bytes())) {
+      memory_(allocateWeight(packing_.bytes())) {
   fillFrom(*source.storage().unsafeGetStorageImpl());
 }
 

@@ -37,8 +37,8 @@ struct Options {
 TORCHGRAFT_API void enable(const Options& options = {});
 
 /// Takes over a model that may be warm already, with all its methods and submodules, and enables the plugin
-/// if it is off. The next call profiles, and the one after compiles. That also holds where the host has
-/// turned profiling off. A function that the plugin has already is left as it is.
+/// if it is off. The next call profiles, and the one after compiles. What the plugin has already stays as it
+/// is.
 TORCHGRAFT_API void apply(const torch::jit::Module& model);
 TORCHGRAFT_API void apply(torch::jit::Function& function);
 

@@ -1,4 +1,5 @@
 // Each pass that makes a schedule, alone.
+#include "csrc/cpu/schedule/merge_epilogues.h"
 #include "test/backend/programs.h"
 
 namespace torchgraft::cpu {
@@ -94,6 +95,28 @@ TEST(StageOperands, LeavesOneThatIsReadOnce) {
   const std::string before = verifiedText(schedule);
   stageStridedOperands(schedule, kMachine);
   EXPECT_EQ(verifiedText(schedule), before);
+}
+
+/// The rows of `x`, each followed by its negative.
+Tensor interleaved(Program& program) {
+  const Tensor x = program.reshape(input(program, {2, 8}), {2, 1, 8});
+  return program.reshape(program.concat({abs(x), -x}, 1, {16, 8, 1}), {4, 8});
+}
+
+TEST(MergeEpilogues, EachPartOfAnAssemblyGetsItsOwn) {
+  Program program;
+  const Tensor rows = interleaved(program);
+  Schedule schedule = fused({rows + input(program, {4, 8})});
+  mergeEpilogues(schedule, kMachine);
+  EXPECT_EQ(verifiedText(schedule), R"(
+)");
+}
+
+TEST(MergeEpilogues, LeavesOneThatReadsInAnotherOrder) {
+  Program program;
+  Schedule schedule = fused({-program.flip(interleaved(program), 1)});
+  mergeEpilogues(schedule, kMachine);
+  EXPECT_EQ(schedule.items.size(), 2);
 }
 
 Schedule centeredRows(Program& program, int64_t rows) {

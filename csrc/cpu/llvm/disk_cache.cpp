@@ -68,7 +68,6 @@ DiskCache::DiskCache(const fs::path& folder, uint64_t maxBytes, std::string vers
 }
 
 std::optional<std::string> DiskCache::read(const std::string& key) const {
-  if (!isUsable_) return std::nullopt;
   // The file is checked, since the folder may have been replaced.
   const File file(open(pathOf(key).c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   struct stat status{};
@@ -84,7 +83,6 @@ std::optional<std::string> DiskCache::read(const std::string& key) const {
 }
 
 void DiskCache::write(const std::string& key, const std::string& object) {
-  if (!isUsable_) return;
   // With the same extension, so that one that a crash leaves behind is evicted in its turn.
   std::string draft = pathOf(key + "-XXXXXX");
   const File file(mkostemps(draft.data(), kExtension.size(), O_CLOEXEC));

@@ -17,9 +17,11 @@ class DiskCache {
   using Warn = std::function<void(const std::string&)>;
 
   /// Makes the folder. Entries of other `versions` are misses. `warn` is called once at most.
-  /// A path that is no folder, or one that other users can write, is neither read nor written.
+
   DiskCache(const std::filesystem::path& folder, uint64_t maxBytes, std::string versions, Warn warn);
 
+  /// False if the path is no folder, or one that other users can write. `warn` has then been called.
+  bool isUsable() const { return isUsable_; }
   const std::filesystem::path& folder() const { return folder_; }
   const std::string& versions() const { return versions_; }
 

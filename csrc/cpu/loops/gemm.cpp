@@ -86,25 +86,29 @@ class GemmEmitter : GemmTiling {
             tallest};
   }
 
-  /// Weights come from far away. The first few tiles each fetch a part of the next chunk or panel.
-  Values linesAhead(Value start, Value number) {
-    if (method == Method::Swept) return {start + right_.steps[0] * chunk};
-    if (isLanewise || rows <= height) return {};
-    // So many parts, so far apart, make up what one step reads.
-    const auto parts = [&](int64_t count, const Size& spacing, const Size& distance) {
-      const int64_t share = ceilDiv(count, rows.isConstant() ? ceilDiv(rows.constant(), height) : 2);
-      Values ahead;
-      for (int64_t i = 0; i < share; ++i)
-        ahead.push_back(start + atMost(number * share, count - share) * spacing + (distance + spacing * i));
-      return ahead;
-    };
+  /// Weights come from far away. Each tile of a block fetches its share of the next chunk or panel, at an
+  /// even pace: in a burst, the tile would wait for memory.
+  void prefetchWeights(Tile& tile, Value number, Value tiles) {
+    const Value start = tile.columns.offset;
+    tile.ahead.clear();
+    if (method == Method::Swept) tile.ahead = {start + right_.steps[0] * chunk};
+    if (isLanewise || rows <= height) return;
+
+    const int64_t fewest =
+        rows.isConstant() ? ceilDiv(rows.constant(), height) / ceilDiv(rows.constant(), block) : 2;
     const int bytes = bytesOf(right_.access.dtype);
-    if (method == Method::Frozen && (hasManyPanels || isChunked_))
-      return parts(ceilDiv(panel * bytes, kAlignment), kAlignment / bytes, chunk * inner_ * panel);
     const Size& stride = right_.access.address.strides[columnAxis];
-    if (method == Method::Dot && columns * stride * bytes >= machine_.outOfL2Bytes)
-      return parts(group, stride, stride * panel);
-    return {};
+    if (method == Method::Frozen) {
+      const int64_t steps = chunk * inner_;
+      const Value pace = *(tile.aheadPace = ceilDiv(b_.index(panel), tiles));
+      const int64_t lines = ceilDiv(ceilDiv(panel, fewest) * bytes, kAlignment);
+      for (int64_t i = 0; i < lines; ++i)
+        tile.ahead.push_back(start + number * steps * pace + (steps * panel + i * kAlignment / bytes));
+    } else if (method == Method::Dot && columns * stride * bytes >= machine_.outOfL2Bytes) {
+      const int64_t share = ceilDiv(group, fewest);
+      for (int64_t i = 0; i < share; ++i)
+        tile.ahead.push_back(start + atMost(number * share, group - share) * stride + stride * (panel + i));
+    }
   }
 
   Value chooseHeight(Value allRows) {
@@ -130,7 +134,7 @@ class GemmEmitter : GemmTiling {
     b_.loop(firstTile, endTile, 1, [&](Value number) {
       const Band band = bandOf(number, tiles, tallest);
       tile.sums = {sums_, isChunked_ ? sumsStart + (number - firstTile) * tallest * panel : sumsStart, panel};
-      tile.ahead = linesAhead(tile.columns.offset, number - firstTile);
+      prefetchWeights(tile, number - firstTile, endTile - firstTile);
       if (product(kernel_.extents) * bytesOf(sums_.dtype()) >= machine_.outOfL2Bytes &&
           method != Method::Swept)
         b_.loop(b_.index(0), band.height, 1,

@@ -142,12 +142,15 @@ class Tiler : public GemmTiling {
 
   void chooseChunk() {
     const int64_t inner = product({depth_.begin() + 1, depth_.end()}).constant();
-    chunk = ceilDiv(tuning_.chunkDepth, inner);
+    const int64_t longest = method == Method::Frozen && rows > height && !isLanewise
+                                ? std::min(tuning_.chunkDepth, tuning_.packedChunkBytes / (panel * bytes_))
+                                : tuning_.chunkDepth;
+    chunk = ceilDiv(longest, inner);
     if (method == Method::Swept) chunk = tuning_.sweptDepth;
     if (method == Method::Swept || !total_.isConstant()) return;
     const int64_t extent = depth_[0].constant();
     const int64_t even = ceilDiv(extent, ceilDiv(extent, chunk));
-    chunk = total_ < 2 * tuning_.chunkDepth ? extent : inner == 1 ? roundUp(even, lanes_) : even;
+    chunk = total_ < 2 * longest ? extent : inner == 1 ? roundUp(even, lanes_) : even;
   }
 
   void pack(int64_t width, const PackFrozen& packFrozen) {
@@ -164,7 +167,7 @@ class Tiler : public GemmTiling {
     for (auto axis = batch.rbegin(); axis != batch.rend(); step *= kernel_.extents[*axis++])
       packing.batch.insert(packing.batch.begin(), {kernel_.extents[*axis].constant(),
                                                    std::exchange(address.strides[*axis], step).constant()});
-    hasManyPanels = columns > width || !batch.empty();
+
     right_.access.buffer = packFrozen(right_.access.buffer, packing);
     address.offset = 0;
     address.strides[columnAxis] = total_;  // True of the first column of every panel.

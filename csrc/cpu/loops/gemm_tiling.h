@@ -30,13 +30,12 @@ struct GemmTiling {
   bool isLanewise = false;  ///< The left operand changes with the column too, as in a depthwise convolution.
   Method method = Method::Direct;
 
-  bool hasManyPanels = false;  ///< That are packed one after another.
-  int64_t panel = 0;           ///< Columns of a task, and of a tile.
-  int64_t sweep = 1;           ///< Panels that take each chunk before any takes the next.
-  int64_t block = 0;           ///< Rows of a task.
-  int64_t height = 0;          ///< Rows of a tile. If the rows are symbolic, the most.
-  int group = 1;               ///< Columns whose dot products are in registers together.
-  int64_t chunk = 0;  ///< Steps of the outermost depth that a whole block takes before it takes the next.
+  int64_t panel = 0;   ///< Columns of a task, and of a tile.
+  int64_t sweep = 1;   ///< Panels that take each chunk before any takes the next.
+  int64_t block = 0;   ///< Rows of a task.
+  int64_t height = 0;  ///< Rows of a tile. If the rows are symbolic, the most.
+  int group = 1;       ///< Columns whose dot products are in registers together.
+  int64_t chunk = 0;   ///< Steps of the outermost depth that a whole block takes before it takes the next.
 };
 
 /// May swap the operands of the kernel's product, and point the right one to its packed form.

@@ -104,7 +104,11 @@ void emitOuterProducts(Builder& b, const Tile& tile, const std::vector<Width>& w
   sums = walk(b, tile.depth, sums, [&](const DepthLoop& run, Value left, Value right, const Values& initial) {
     return accumulate(b, tile, run.count, initial, [&](Value k, int64_t shift, Values next) {
       const Value along = right + k * run.rightStep;
-      for (const Value ahead : tile.ahead) b.prefetch(columns, ahead + along + run.rightStep * shift);
+      for (const Value ahead : tile.ahead) {
+        const Value pace = tile.aheadPace.value_or(b.size(run.rightStep));
+        const Value before = tile.aheadPace ? right / b.size(run.rightStep) * pace : right;
+        b.prefetch(columns, (ahead + before + pace * shift) + k * pace);
+      }
       Values across;
       for (int64_t v = 0; v < vectors; ++v) {
         const Size displacement = run.rightStep * shift + stride * (v * tile.lanes);

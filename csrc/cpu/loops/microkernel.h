@@ -37,6 +37,8 @@ struct Tile {
   int lanes = 1;                        ///< Of one vector register.
   std::optional<Value> continues = {};  ///< Where this holds, the sums are added to those that are there.
   Values ahead = {};                    ///< The offsets of other columns, to prefetch along the way.
+  /// How far those move for each step of packed columns. Without it, they move as the columns do.
+  std::optional<Value> aheadPace = {};
 };
 
 /// Vectors run across the columns, and each element of a row is broadcast.

@@ -113,6 +113,8 @@ struct MachineModel {
     int64_t maxTileHeight = 8;
     /// So much of a panel stays in the L2 cache too. Its subtotals also bound the rounding error.
     int64_t chunkDepth = 1024;
+    int64_t packedChunkBytes =
+        kibibytes(64);  ///< Nothing prefetches the first of a weight, so they are short.
     /// Rows of a panel that lie this far apart compete for the same cache sets. The panel is then copied if
     /// it has `copiedDepth`, and `copiedRows` read it, or `copiedAliasedRows` where the distance is a
     /// multiple.

@@ -35,7 +35,37 @@ void verifyKernel(const Kernel& kernel, Checker check) {
   if (kernel.scatter) checkStore(kernel.scatter->target);
 }
 
+template <class BuffersOf>
+std::vector<size_t> usersOf(const Schedule& schedule, int buffer, BuffersOf buffersOf) {
+  std::vector<size_t> users;
+  for (size_t i = 0; i < schedule.items.size(); ++i) {
+    if (schedule.buffers.ownersOf(std::visit(buffersOf, schedule.items[i])).contains(buffer))
+      users.push_back(i);
+  }
+  return users;
+}
+
 }  // namespace
+
+std::vector<size_t> Schedule::readersOf(int buffer) const {
+  return usersOf(*this, buffer, [](const auto& item) { return item.buffersRead(); });
+}
+
+std::vector<size_t> Schedule::writersOf(int buffer) const {
+  return usersOf(*this, buffer, [](const auto& item) { return item.buffersWritten(); });
+}
+
+std::set<int> Chain::buffersRead() const {
+  std::set<int> all;
+  for (const Kernel& kernel : kernels) all.merge(kernel.buffersRead());
+  return all;
+}
+
+std::set<int> Chain::buffersWritten() const {
+  std::set<int> all;
+  for (const Kernel& kernel : kernels) all.merge(kernel.buffersWritten());
+  return all;
+}
 
 std::set<int> ExternalCall::buffersRead() const {
   std::set<int> all;

@@ -12,6 +12,9 @@ namespace torchgraft::cpu {
 struct Chain {
   std::vector<Kernel> kernels;
   Tiling tiling;
+
+  std::set<int> buffersRead() const;
+  std::set<int> buffersWritten() const;
 };
 
 /// Runs code that the plan's owner knows as `callee`. That allocates the results.
@@ -36,6 +39,10 @@ struct Schedule {
   Buffers buffers;
   std::vector<int> arguments;  ///< The buffers of the program's arguments,
   std::vector<int> results;    ///< and of its results.
+
+  /// The positions of the items that read the buffer, and that write it.
+  std::vector<size_t> readersOf(int buffer) const;
+  std::vector<size_t> writersOf(int buffer) const;
 };
 
 std::ostream& operator<<(std::ostream& out, const ExternalCall& call);
