@@ -1,4 +1,4 @@
-"""Random stacks of layers that are large enough for Winograd, chunks and prefetching. LAYER_DRAWS asks for more."""
+"""Random layers, large enough for Winograd, chunks and prefetching. LAYER_DRAWS asks for more."""
 
 import copy
 import os

@@ -212,6 +212,15 @@ class GemmEmitter : GemmTiling {
       for (size_t j = 0; j < counters.size(); ++j) place = place + counters[j] * strides[j];
       result.places.push_back(place);
     }
+    // Of a left operand that no L2 cache holds, each tile fetches the rows of the next, at up to a line a
+    // step.
+    const Size span = even && depth_.size() == 1 && left_.steps[0] == 1 ? even->front() * count : 0;
+    const int bytes = bytesOf(left_.access.dtype);
+    if (span.isConstant() && span > 0 && span * bytes <= chunk * kAlignment &&
+        rows * even->front() * bytes >= 4 * machine_.outOfL2Bytes) {
+      result.ahead = result.offset + span;
+      result.aheadPace = ceilDiv(span.constant(), chunk);
+    }
     return result;
   }
 

@@ -95,7 +95,7 @@ Value sumLanes(Builder& b, Values vectors) {
 /// With one vector of columns for each of `widths`.
 void emitOuterProducts(Builder& b, const Tile& tile, const std::vector<Width>& widths) {
   const auto vectors = std::ssize(widths);
-  const auto& [rows, rowsStart, places] = tile.rows;
+  const auto& [rows, rowsStart, places, rowsAhead, rowsPace] = tile.rows;
   const auto& [columns, columnsStart, stride] = tile.columns;
   Values sums;
   for (int64_t i = 0; i < std::ssize(places) * vectors; ++i)
@@ -109,6 +109,7 @@ void emitOuterProducts(Builder& b, const Tile& tile, const std::vector<Width>& w
         const Value before = tile.aheadPace ? right / b.size(run.rightStep) * pace : right;
         b.prefetch(columns, (ahead + before + pace * shift) + k * pace);
       }
+      if (rowsPace != 0) b.prefetch(rows, (rowsAhead + rowsPace * shift) + k * rowsPace);
       Values across;
       for (int64_t v = 0; v < vectors; ++v) {
         const Size displacement = run.rightStep * shift + stride * (v * tile.lanes);
@@ -143,7 +144,7 @@ void emitOuterProducts(Builder& b, const Tile& tile) {
 }
 
 void emitLanewiseProducts(Builder& b, const Tile& tile) {
-  const auto& [rows, rowsStart, places] = tile.rows;
+  const auto& [rows, rowsStart, places, rowsAhead, rowsPace] = tile.rows;
   b.forEachVector(b.index(0), b.index(tile.width.lanes), tile.lanes, tile.lanes, [&](Value j, Width width) {
     const auto innermost = [&](const DepthLoop& run, Value left, Value right, Values sums) {
       const auto step = [&](Value k, int64_t shift, Values next) {
@@ -168,7 +169,7 @@ void emitLanewiseProducts(Builder& b, const Tile& tile) {
 }
 
 void emitDotProducts(Builder& b, const Tile& tile, int group) {
-  const auto& [rows, rowsStart, places] = tile.rows;
+  const auto& [rows, rowsStart, places, rowsAhead, rowsPace] = tile.rows;
   const auto& [columns, columnsStart, stride] = tile.columns;
   const Value width = b.countOf(tile.width);
   const bool isEven = !tile.width.count && tile.width.lanes % group == 0;

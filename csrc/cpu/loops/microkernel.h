@@ -10,6 +10,8 @@ struct Rows {
   Value pointer = {};
   Value offset = {};
   Values places = {};
+  Value ahead = {};       ///< The offset of later rows, to prefetch along the way,
+  int64_t aheadPace = 0;  ///< if it moves by so much for each step of the depth.
 };
 
 /// Line i starts at pointer[offset + i * stride].

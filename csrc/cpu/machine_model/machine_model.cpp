@@ -25,6 +25,8 @@ MachineModel MachineModel::of(Isa isa) {
   if (isa != hostIsa()) return machine;
   machine.hasByteProducts =
       isa == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
+  // One of Intel's server cores reads about 10 GB a second from beyond its L2 cache.
+  if (__builtin_cpu_is("intel") && isa == Isa::Avx512) machine.winograd.weightByte = 0.25;
   if (__builtin_cpu_supports("avx512bf16"))
     machine.fewBfloat16Rows = __builtin_cpu_supports("amx-bf16") ? 8 : 64;
 #endif
