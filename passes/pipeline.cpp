@@ -1,7 +1,5 @@
 #include "passes/pipeline.h"
 
-#include <torch/csrc/jit/codegen/fuser/interface.h>
-
 #include "csrc/cpu/loops/emit_loops.h"
 #include "csrc/cpu/schedule/chain.h"
 #include "csrc/cpu/schedule/elide_copies.h"
@@ -34,6 +32,7 @@
 #include "passes/rules/registered_rules.h"
 #include "passes/workarounds/fallback_graphs.h"
 #include "passes/workarounds/fence_loops.h"
+#include "passes/workarounds/fuser_flags.h"
 
 namespace torchgraft::passes {
 namespace {

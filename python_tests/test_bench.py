@@ -63,6 +63,12 @@ def test_peak_memory_counts_weights_and_values_but_not_what_is_fused_away():
     assert " MB " in str(report)
 
 
+def test_peak_memory_counts_a_large_packed_weight():
+    weight = 4 * 2**20
+    report = torchgraft.bench(scripted(nn.Linear(1024, 1024)), torch.randn(16, 1024), seconds=0)
+    assert all(2 * weight < one.torchgraft.peak_bytes < 3 * weight for one in report.comparisons)
+
+
 def test_under_the_callers_profiler_memory_is_left_out():
     with torch.profiler.profile() as profile:
         report = torchgraft.bench(torch.jit.freeze(scripted(Ranker())), torch.randn(1, 64), seconds=0)

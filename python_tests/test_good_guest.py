@@ -149,7 +149,11 @@ def test_the_libraries_export_only_their_own_names_and_two_of_libtorchs():
         return subprocess.check_output(command, text=True).split()
 
     loader = Path(torchgraft.library_path())
-    assert exported(loader) == ["_ZN3c1011initLoggingEv", "_ZN5torch3jit15getExecutorModeEv"]
+    assert exported(loader) == [
+        "_ZN3c1011initLoggingEv",
+        "_ZN5torch3jit15getExecutorModeEv",
+        "torchgraft_is_loader",
+    ]
     names = exported(loader.with_name("libtorchgraft_core.so"))
     assert names
     assert [name for name in names if "torchgraft" not in name[:17]] == []

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -74,6 +75,11 @@ def prefix(tmp_path_factory):
         ("TORCHGRAFT=1 TORCHGRAFT_FUSER=nnc LD_PRELOAD=lib/libtorchgraft.so host/serve model.pt", True),
         ("TORCHGRAFT=1 LD_PRELOAD=lib/libtorchgraft.so host/server model.pt host/libbackend.so", True),
         ("TORCHGRAFT=1 host/server model.pt lib/libtorchgraft.so host/libbackend.so", True),
+        ("TORCHGRAFT=1 LD_PRELOAD=$PACKAGE host/serve_linked model.pt", True),
+        (
+            "TORCHGRAFT=1 LD_PRELOAD=$PACKAGE:lib/libtorchgraft.so host/server model.pt host/libbackend.so",
+            True,
+        ),
         ("TORCHGRAFT=1 host/server model.pt host/libbackend.so", False),
         ("LD_PRELOAD=lib/libtorchgraft.so host/serve model.pt", False),
         ("TORCHGRAFT=1 host/serve model.pt", False),
@@ -82,6 +88,7 @@ def prefix(tmp_path_factory):
 def test_a_libtorch_host(line, is_compiled, prefix):
     model = nn.Sequential(nn.Linear(64, 9), nn.Sigmoid()).eval()
     torch.jit.freeze(torch.jit.script(model)).save(prefix / "model.pt")
+    line = line.replace("$PACKAGE", shlex.quote(torchgraft.library_path()))
     *operators, total = subprocess.check_output(line, shell=True, cwd=prefix, text=True).splitlines()
     assert float(total) == pytest.approx(model(torch.ones(1, 64)).sum().item(), rel=1e-5)
     assert any(name.startswith("torchgraft::plan") for name in operators) == is_compiled
@@ -104,6 +111,18 @@ def test_the_libraries_hold_no_path_of_this_machine(prefix):
         assert [path for path in (ROOT, Path(torch.__file__).parent) if bytes(path) in contents] == [], (
             library
         )
+
+
+def test_a_backend_that_calls_only_libc10_and_by_a_jump(prefix, tmp_path):
+    source = 'namespace c10 { void initLogging(); }\nextern "C" void start() { c10::initLogging(); }'
+    libraries = Path(torch.__file__).parent / "lib"
+    compiler = ["c++", "-O2", "-shared", "-fPIC", "-x", "c++", "-", "-o", tmp_path / "backend.so"]
+    subprocess.run(
+        [*compiler, f"-L{libraries}", "-lc10", f"-Wl,-rpath,{libraries}"], input=source, text=True, check=True
+    )
+    code = f"import ctypes; ctypes.CDLL({str(tmp_path / 'backend.so')!r}).start(); print('done')"
+    result = run_python(code, os.environ | {"LD_PRELOAD": torchgraft.library_path()})
+    assert (result.stdout, result.stderr) == ("done\n", "")
 
 
 def test_a_loader_without_the_plugin_beside_it_says_so(prefix, tmp_path):

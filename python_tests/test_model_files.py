@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch import nn
 
+from python_tests.checks import run_python
 from python_tests.tools import scripted
 
 
@@ -107,6 +108,21 @@ def test_a_model_comes_through_a_pipe(command):
     with ThreadPoolExecutor() as pool:
         pool.submit(Path("pipe").write_bytes, Path("model.pt").read_bytes())
         assert command("find pipe fc1").out.endswith("1 match\n")
+
+
+def test_torchvision_is_imported_for_a_file_that_needs_it(command):
+    Path("torchvision.py").write_text(
+        "import torch\n"
+        "torch.library.define('torchvision::sift', '(Tensor x) -> Tensor')\n"
+        "torch.library.impl('torchvision::sift', 'cpu', torch.relu)\n"
+    )
+    export = """
+import torch, torchvision
+torch.jit.CompilationUnit("def f(x):\\n    return torch.ops.torchvision.sift(x)\\n").f.save("sift.pt")
+"""
+    run_python(export)
+    find = "from torchgraft.__main__ import main; main(['find', 'sift.pt', 'torchvision::sift(x)'])"
+    assert run_python(find).stdout.endswith("1 match\n")
 
 
 def test_a_library_is_loaded_or_named(command):

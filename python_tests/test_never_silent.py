@@ -63,6 +63,21 @@ def test_the_override_holds_though_the_host_insists():
     assert (compiled, "torchgraft" in errors) == (4, False)
 
 
+def test_an_override_without_the_loader_comes_too_late_and_says_so():
+    switch = EXECUTORS["the fusion strategy has depth 0"]
+    compiled, errors = host(switch, "import torchgraft", TORCHGRAFT="1", TORCHGRAFT_OVERRIDE_HOST="1")
+    assert (compiled, errors.count("preload the library")) == (0, 1)
+
+
+def test_a_model_that_apply_has_missed_is_no_secret():
+    before = """
+import torchgraft
+torchgraft.apply(torch.jit.CompilationUnit("def g(x):\\n    return x.exp()\\n").g)
+"""
+    compiled, errors = host(EXECUTORS["the fusion strategy has depth 0"], before, calls=600)
+    assert (compiled, errors.count("has depth 0")) == (0, 1)
+
+
 def test_apply_works_and_leaves_the_switches():
     before = """
 import torchgraft
@@ -100,6 +115,19 @@ torch.use_deterministic_algorithms(False)
 )
 def test_the_report_of_a_plugin_that_did_nothing(variables, calls, advice):
     assert advice in host(calls=calls, TORCHGRAFT_REPORT="1", **PRELOADED | variables)[1]
+
+
+def test_a_forked_child_reports_its_own_calls():
+    before = """
+import os
+f(torch.ones(3)), f(torch.ones(3)), f(torch.ones(3))
+if os.fork() == 0:
+    f(torch.ones(3))
+    raise SystemExit
+os.wait()
+"""
+    _, errors = host(before=before, TORCHGRAFT_REPORT="1", **PRELOADED)
+    assert re.findall(r"(\d+) calls of regions ran compiled", errors) == ["1", "7"]
 
 
 def test_no_report_unless_it_is_asked_for():

@@ -1,9 +1,13 @@
 #include "csrc/config/version.h"
 
-#include <caffe2/core/common.h>
-
 #include <cstdio>
 #include <stdexcept>
+
+namespace caffe2 {
+/// PyTorch 2.7 installs no header for it.
+// NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
+[[gnu::visibility("default")]] const std::map<std::string, std::string>& GetBuildOptions();
+}  // namespace caffe2
 
 namespace torchgraft::config {
 namespace {

@@ -22,6 +22,7 @@ using Tally = std::map<std::string, int64_t, std::less<>>;
 struct Findings {
   std::mutex mutex;
   std::map<Finding, Tally> tallies;
+  Stats inherited;  ///< From the parent of a forked process.
 };
 
 /// Null until the report starts. Never destroyed: threads may call models during exit.
@@ -37,10 +38,22 @@ void print(std::ostream& out, std::string_view title, const Tally& tally) {
   if (rows.size() > kShownTexts) out << "            and " << rows.size() - kShownTexts << " rarer ones\n";
 }
 
+Stats ownStats() {
+  const Stats now = stats();
+  const Stats& then = findings.load()->inherited;
+  if (now.regions < then.regions) return now;  // They have been reset.
+  return {now.regions - then.regions,
+          now.compiledCalls - then.compiledCalls,
+          now.fallbackCalls - then.fallbackCalls,
+          now.plansCompiled - then.plansCompiled,
+          now.cacheHits - then.cacheHits,
+          now.compileSeconds - then.compileSeconds};
+}
+
 void printReport() {
   std::ostringstream out;
   out.imbue(std::locale::classic());
-  const Stats counts = stats();
+  const Stats counts = ownStats();
   out << "torchgraft: report of process " << getpid() << " (" << config::versions() << ")\n"
       << "  " << counts.compiledCalls << " calls of regions ran compiled, and " << counts.fallbackCalls
       << " ran the original nodes.\n"
@@ -49,7 +62,7 @@ void printReport() {
       << counts.compileSeconds << " s.\n";
   const std::scoped_lock lock(findings.load()->mutex);
   std::map<Finding, Tally>& tallies = findings.load()->tallies;
-  if (counts.regions == 0 && tallies.empty()) {
+  if (counts.regions + counts.compiledCalls == 0 && tallies.empty()) {
     out << (config::current() == nullptr
                 ? "  The plugin is off. Set TORCHGRAFT=1, or call enable().\n"
                 : "  No TorchScript function had its second call while the plugin was on, with graph "
@@ -67,8 +80,8 @@ void printReport() {
 void startReport() {
   [[maybe_unused]] static const int kStatus = [] {
     findings = new Findings;
-    const auto unlock = [] { findings.load()->mutex.unlock(); };
-    pthread_atfork([] { findings.load()->mutex.lock(); }, unlock, unlock);
+    // Another thread of the parent may have held the lock.
+    pthread_atfork(nullptr, nullptr, [] { findings = new Findings{{}, {}, stats()}; });
     return std::atexit(printReport);
   }();
 }

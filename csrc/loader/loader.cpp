@@ -5,20 +5,24 @@
 // in front of two of its functions. Standing in front of dlopen would change where the host's libraries are
 // found.
 #include <dlfcn.h>
+#include <link.h>
 
 #include <atomic>
 #include <cstdio>
 #include <filesystem>
 #include <utility>
+#include <vector>
 
 #include "csrc/config/version.h"
 
 namespace {
 
-/// From its address. Null for the program itself.
-void* libraryOf(const void* code, int flags) {
-  Dl_info library;
-  return dladdr(code, &library) != 0 ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | flags) : nullptr;
+constexpr const char* kPlugin = "libtorchgraft_core.so";
+
+const char* ownFile() {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&ownFile), &self);
+  return self.dli_fname;
 }
 
 void* loadedTorch() {
@@ -33,15 +37,15 @@ void tell(const std::string& message) {
 /// exit.
 const std::string& pluginPath() {
   static const auto& kPath = *new std::string([] {
-    Dl_info self;
-    dladdr(reinterpret_cast<void*>(&pluginPath), &self);
     std::error_code ignored;  // dlopen() then fails too.
-    return std::filesystem::canonical(self.dli_fname, ignored).replace_filename("libtorchgraft_core.so");
+    return std::filesystem::canonical(ownFile(), ignored).replace_filename(kPlugin);
   }());
   return kPath;
 }
 
 void* openPlugin() {
+  // A second copy would register every operator again.
+  if (void* known = dlopen(kPlugin, RTLD_NOW | RTLD_NOLOAD)) return known;
   void* torch = loadedTorch();
   if (torch == nullptr) {
     tell("torchgraft stays off: this process has PyTorch, but not as the shared library libtorch_cpu.so.");
@@ -74,29 +78,51 @@ void* plugin() {
   return handle;
 }
 
-/// libtorch's own definition. That is outside the global scope if the host has loaded it privately.
+/// libtorch's definition of one of the functions below. A host may have loaded it privately, under any name.
 template <class Function>
-Function* original(const char* name, const void* caller) {
-  void* function = dlsym(RTLD_NEXT, name);
-  return reinterpret_cast<Function*>(function != nullptr ? function : dlsym(libraryOf(caller, 0), name));
+Function* original(const char* name) {
+  std::vector<std::string> files;
+  const auto note = [](dl_phdr_info* library, size_t /*size*/, void* all) {
+    static_cast<std::vector<std::string>*>(all)->emplace_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(note, &files);
+  for (const std::string& file : files) {
+    void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library == nullptr) continue;
+    void* function = dlsym(library, name);
+    // Another copy of the loader is no libtorch.
+    Dl_info owner;
+    if (function != nullptr && dladdr(function, &owner) != 0 && owner.dli_fname == file &&
+        dlsym(library, "torchgraft_is_loader") == nullptr)
+      return reinterpret_cast<Function*>(function);
+    dlclose(library);
+  }
+  tell(std::string("torchgraft: no library of this process defines ") + name);
+  std::abort();
 }
 
 [[gnu::constructor]] void start() {
+  const int error = errno;  // A program starts with none.
   pluginPath();
   if (loadedTorch() != nullptr) {
     plugin();
   } else {
-    libraryOf(reinterpret_cast<void*>(&start), RTLD_GLOBAL);  // After dlopen too, a later libtorch finds us.
+    dlopen(ownFile(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);  // After dlopen too, a later libtorch finds us.
   }
+  errno = error;
 }
 
 }  // namespace
+
+extern "C" [[gnu::visibility("default")]] const bool torchgraft_is_loader =
+    true;  // NOLINT(readability-identifier-naming)
 
 namespace c10 {
 
 /// `import torch` calls this.
 [[gnu::visibility("default")]] void initLogging() {  // NOLINT(misc-use-internal-linkage)
-  original<void()>("_ZN3c1011initLoggingEv", __builtin_return_address(0))();
+  original<void()>("_ZN3c1011initLoggingEv")();
   if (loadedTorch() != nullptr) plugin();
 }
 
@@ -109,8 +135,7 @@ namespace torch::jit {
   static std::atomic<std::atomic<bool>*> mode = nullptr;
   static std::atomic<void (*)()> notify = nullptr;
   thread_local bool isInside = false;
-  if (mode == nullptr)
-    mode = &original<std::atomic<bool>&()>("_ZN5torch3jit15getExecutorModeEv", __builtin_return_address(0))();
+  if (mode == nullptr) mode = &original<std::atomic<bool>&()>("_ZN5torch3jit15getExecutorModeEv")();
   if (!std::exchange(isInside, true)) {
     if (notify == nullptr && plugin() != nullptr)
       notify = reinterpret_cast<void (*)()>(dlsym(plugin(), "torchgraft_before_executor"));

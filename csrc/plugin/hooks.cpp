@@ -1,5 +1,4 @@
 // Attaches the passes to the graph executor, and switches them.
-#include <torch/csrc/jit/codegen/fuser/interface.h>
 #include <torch/csrc/jit/passes/pass_manager.h>
 #include <torch/csrc/jit/runtime/profiling_record.h>
 
@@ -16,6 +15,7 @@
 #include "csrc/runtime/worker.h"
 #include "passes/pipeline.h"
 #include "passes/rules/registered_rules.h"
+#include "passes/workarounds/fuser_flags.h"
 
 namespace torchgraft {
 namespace {

@@ -56,6 +56,8 @@ const Switch kOptimization{.isOff = [] { return !jit::getGraphExecutorOptimize()
 constexpr int64_t kLongRun = 500;
 
 std::atomic<bool> hasOwnExecutors = false;
+/// Whether the loader tells us of each new executor. If not, an override would come too late for it.
+std::atomic<bool> isIntercepted = false;
 
 void turnAllOn() {
   for (const Switch& one : kSwitches) {
@@ -68,13 +70,16 @@ const Switch* switchThatIsOff(const config::Config& config) {
   thread_local int64_t unoptimizedCalls = 0;
   unoptimizedCalls = kOptimization.isOff() ? unoptimizedCalls + 1 : 0;
   if (unoptimizedCalls > 0) return unoptimizedCalls >= kLongRun ? &kOptimization : nullptr;
-  if (config.overridesHost) turnAllOn();
+  if (config.overridesHost && isIntercepted) turnAllOn();
   // One switch is behind a lock, so a call that follows a compiled one does not look.
   thread_local int64_t seen = 0;
+  thread_local int64_t uncompiledCalls = 0;
   const int64_t compiledCalls = diagnostics::counters().compiledCalls;
-  if (std::exchange(seen, compiledCalls) != compiledCalls) return nullptr;
+  uncompiledCalls = std::exchange(seen, compiledCalls) == compiledCalls ? uncompiledCalls + 1 : 0;
+  if (uncompiledCalls == 0) return nullptr;
+  const bool mayBeWarmingUp = hasOwnExecutors && uncompiledCalls < kLongRun;
   const auto* off = std::ranges::find_if(
-      kSwitches, [](const Switch& one) { return !(one.isReadOnce && hasOwnExecutors) && one.isOff(); });
+      kSwitches, [&](const Switch& one) { return !(one.isReadOnce && mayBeWarmingUp) && one.isOff(); });
   return off != kSwitches.end() ? off : nullptr;
 }
 
@@ -124,6 +129,7 @@ void setDefaultFusionStrategy() {
 /// The loader calls this. An executor is made before its first call, which is too early for the logger.
 // NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" TORCHGRAFT_API void torchgraft_before_executor() {
+  isIntercepted = true;
   if (const config::Config* config = config::current(); config != nullptr && config->overridesHost)
     turnAllOn();
 }

@@ -8,7 +8,7 @@ namespace torchgraft::plugin {
 /// Or the switches are turned on again, if the configuration says so.
 void watchHostSwitches();
 
-/// apply() has given a model executors that profile, so the switches that choose an executor need no warning.
+/// apply() has given a model executors that profile, whose first calls need no warning.
 void noteOwnExecutors();
 
 /// PyTorch's default.

@@ -3,6 +3,8 @@
 #include <ATen/ExpandUtils.h>
 #include <c10/util/strides.h>
 
+#include <ranges>
+
 #include "csrc/runtime/generalize.h"
 #include "csrc/runtime/process_state.h"
 #include "passes/region/inputs.h"

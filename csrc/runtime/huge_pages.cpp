@@ -21,6 +21,10 @@ void unmap(Pages pages) {
   if (!pages.empty()) munmap(pages.data(), pages.size());
 }
 
+void tellProfiler(Pages pages, int sign) {
+  c10::reportMemoryUsageToProfiler(pages.data(), sign * std::ssize(pages), 0, 0, c10::DeviceType::CPU);
+}
+
 /// Empty if the system has none.
 Pages reserve(int64_t bytes) {
   size_t space = bytes + kHugePage;
@@ -53,7 +57,12 @@ c10::DataPtr allocateWeight(int64_t bytes) {
   // Each weight has whole pages, and gives them back by itself.
   auto* const pages = new Pages(unused.first(bytes));
   unused = unused.subspan(bytes);
-  const auto release = [](void* own) { unmap(*std::unique_ptr<Pages>(static_cast<Pages*>(own))); };
+  tellProfiler(*pages, 1);
+  const auto release = [](void* context) {
+    const std::unique_ptr<Pages> own(static_cast<Pages*>(context));
+    tellProfiler(*own, -1);
+    unmap(*own);
+  };
   return {pages->data(), pages, release, c10::DeviceType::CPU};
 }
 

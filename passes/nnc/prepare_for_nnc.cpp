@@ -1,6 +1,5 @@
 #include "passes/nnc/prepare_for_nnc.h"
 
-#include <torch/csrc/jit/codegen/fuser/interface.h>
 #include <torch/csrc/jit/ir/alias_analysis.h>
 #include <torch/csrc/jit/passes/tensorexpr_fuser.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
@@ -17,6 +16,7 @@
 #include "passes/region/decompose.h"
 #include "passes/rules/guarded.h"
 #include "passes/workarounds/fallback_graphs.h"
+#include "passes/workarounds/fuser_flags.h"
 
 namespace torchgraft::passes {
 namespace {

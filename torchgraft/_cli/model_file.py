@@ -1,5 +1,6 @@
 """Loads a TorchScript file, or says why it cannot."""
 
+import importlib.util
 import io
 import zipfile
 from pathlib import Path
@@ -34,11 +35,13 @@ def load_model(path: Path) -> tuple[torch.jit.ScriptModule, dict[str, bytes]]:
         for name in members
         if name.startswith("extra/") and not name.endswith("/")
     }
+    if _mentions(archive, b"ops.torchvision.") and importlib.util.find_spec("torchvision"):
+        importlib.import_module("torchvision")  # It registers the operators that its detectors call.
     archive.seek(0)
     try:
         return jit.load(archive, map_location="cpu", _extra_files=extra_files), extra_files
     except Exception as error:  # The exception's type depends on which part of the file is at fault.
-        hint = LOST_WEIGHTS_HINT if _has_lost_weights(archive) else LOAD_HINTS
+        hint = LOST_WEIGHTS_HINT if _mentions(archive, b"ConstantMKLDNNTensor") else LOAD_HINTS
         raise ValueError(f"{path} cannot be loaded: {cause_of(error)}\n  {hint}") from error
 
 
@@ -50,10 +53,10 @@ def optimized_for_inference(model: torch.jit.ScriptModule, method: str) -> torch
         raise ValueError(f"--optimize-for-inference fails on this model: {cause_of(error)}") from error
 
 
-def _has_lost_weights(archive: io.BytesIO) -> bool:
+def _mentions(archive: io.BytesIO, word: bytes) -> bool:
     with zipfile.ZipFile(archive) as members:
         code = (members.read(name) for name in members.namelist() if name.endswith(".py"))
-        return any(b"ConstantMKLDNNTensor" in text for text in code)
+        return any(word in text for text in code)
 
 
 def _read(path: Path) -> io.BytesIO:
