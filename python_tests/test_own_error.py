@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 import torchgraft
@@ -26,7 +25,8 @@ class Cancelling(nn.Module):
 
     def forward(self, x):
         wide = torch.cat([x, x], 1).to(torch.float32) + torch.full([512], 1000.5)
-        boxes = F.linear(wide, self.weight) + torch.sin(x[:, :200]) * 20 + self.total
+        # Not a matrix product: on some CPUs, ATen sums that in the same order as a kernel does.
+        boxes = (wide[:, None] * self.weight).sum(2) + torch.sin(x[:, :200]) * 20 + self.total
         self.total += 1
         return torch.cat([boxes, torch.sigmoid(x) / 1000], 1)
 

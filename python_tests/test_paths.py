@@ -69,7 +69,7 @@ def test_an_error_of_the_plugin_names_the_path(odd, monkeypatch):
     Path(odd).write_text("rule")
     with pytest.raises(ValueError, match=f"{odd}: line 1"):
         torchgraft.load_rules(odd)
-    with pytest.raises(ValueError, match=f"{odd} is a file"):
+    with pytest.warns(UserWarning, match="the cache folder .* is a file"):
         torchgraft.enable(cache_dir=odd)
     monkeypatch.setenv("TORCHGRAFT_RULES", odd)
     with pytest.raises(ValueError, match=f"TORCHGRAFT_RULES: {odd}: line 1"):

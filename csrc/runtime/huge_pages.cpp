@@ -49,14 +49,14 @@ c10::DataPtr allocateWeight(int64_t bytes) {
   // A host with an allocator of its own has its reasons.
   if (bytes < kLargeWeight || c10::GetCPUAllocator() != c10::GetDefaultCPUAllocator())
     return c10::GetCPUAllocator()->allocate(bytes);
-  bytes = tensor::roundUp(bytes, getpagesize());
+
   static Pages unused;
   if (std::ssize(unused) < bytes)
     unmap(std::exchange(unused, reserve(tensor::roundUp(bytes, kHugePage) + kReservedBytes)));
   if (unused.empty()) return c10::GetCPUAllocator()->allocate(bytes);
   // Each weight has whole pages, and gives them back by itself.
   auto* const pages = new Pages(unused.first(bytes));
-  unused = unused.subspan(bytes);
+  unused = unused.subspan(tensor::roundUp(bytes, getpagesize()));
   tellProfiler(*pages, 1);
   const auto release = [](void* context) {
     const std::unique_ptr<Pages> own(static_cast<Pages*>(context));
