@@ -20,17 +20,18 @@ import torchgraft
 from benchmarks.contenders import fresh_call, grafted, onnx_session
 from benchmarks.harness import print_row, print_titles, set_up
 from benchmarks.streams import STREAMS, Inputs, Stream
+from benchmarks.trained import TRAINED
 from benchmarks.workloads import WORKLOADS, to_torchscript
 from torchgraft._tools.timing import median_microseconds
 
 PROCESSES = 5
-# Prints the slowest call, and the time until compiled code has run or, without the plugin, three calls have.
+# Prints the slowest call, and the time until compiled code has run or, without the plugin, two calls have.
 WARM_UP = """
 import sys, time, torch, torchgraft
 torch.set_num_threads(1)
 model, inputs, times = torch.jit.load(sys.argv[1]), torch.load(sys.argv[2]), []
 with torch.inference_mode():
-    while not (torchgraft.stats()["compiled_calls"] if torchgraft.is_enabled() else len(times) == 3):
+    while not (torchgraft.stats()["compiled_calls"] if torchgraft.is_enabled() else len(times) == 2):
         start = time.perf_counter()
         model(*inputs)
         times.append(time.perf_counter() - start)
@@ -97,7 +98,7 @@ def shapes() -> None:
 
 def warm_ups(name: str, *environments: dict[str, str]) -> list[list[float]]:
     """For each environment, the medians of what WARM_UP prints in new processes, in milliseconds."""
-    workload = WORKLOADS[name]()
+    workload = (WORKLOADS | TRAINED)[name]()
     with tempfile.TemporaryDirectory() as folder:
         model, inputs = Path(folder, "model.pt"), Path(folder, "inputs.pt")
         torch.jit.freeze(to_torchscript(workload)).save(model)
@@ -121,12 +122,12 @@ def stalls() -> None:
 
 
 def cache() -> None:
-    print_titles(["time to steady state, ms", "no cache", "from the cache", "ratio"])
+    print_titles(["time to steady state, ms", "stock", "no cache", "from the cache", "ratio"])
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("minilm_encoder", "inverted_residuals"):
+        for name in ("minilm_encoder", "inverted_residuals", "resnet18_224"):
             on = {"TORCHGRAFT": "1"}
-            (_, cold), (_, cached) = warm_ups(name, on, on | {"TORCHGRAFT_CACHE_DIR": folder})
-            print_row([name, *(f"{one:.1f}" for one in (cold, cached, cold / cached))])
+            (_, stock), (_, cold), (_, cached) = warm_ups(name, {}, on, on | {"TORCHGRAFT_CACHE_DIR": folder})
+            print_row([name, *(f"{one:.1f}" for one in (stock, cold, cached, cold / cached))])
 
 
 def threads() -> None:

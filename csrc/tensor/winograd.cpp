@@ -1,5 +1,7 @@
 #include "csrc/tensor/winograd.h"
 
+#include <algorithm>
+
 #include "csrc/tensor/formula.h"
 #include "csrc/tensor/program.h"
 
@@ -27,8 +29,14 @@ std::vector<Filter> filterTransform(int64_t side) {
   return rows;
 }
 
-double dot(const Filter& a, const Filter& b) {
-  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+/// One value for each of a few outputs. Loops over it become vector code.
+constexpr int64_t kOutputs = 16;
+using Line = std::array<double, kOutputs>;
+
+Line dot(const Filter& row, const Line& a, const Line& b, const Line& c) {
+  Line sum;
+  for (int64_t i = 0; i < kOutputs; ++i) sum[i] = row[0] * a[i] + row[1] * b[i] + row[2] * c[i];
+  return sum;
 }
 
 }  // namespace
@@ -64,23 +72,21 @@ std::vector<Tensor> transformProducts(const std::vector<Tensor>& products) {
 std::vector<float> WinogradFilters::transform(const float* weight) const {
   const std::vector<Filter> rows = filterTransform(side);
   std::vector<float> result(points() * inputs * outputs);
-  std::array<std::vector<double>, 9> taps;
-  taps.fill(std::vector<double>(outputs));
-  std::vector<Filter> half(outputs);
   for (int64_t input = 0; input < inputs; ++input) {
-    for (int64_t output = 0; output < outputs; ++output) {
-      const float* filter = weight + offset + output * strides[0] + input * strides[1];
-      for (int64_t i = 0; i < 9; ++i) taps[i][output] = filter[i / 3 * strides[2] + i % 3 * strides[3]];
-    }
-    for (int64_t point = 0; const Filter& down : rows) {
-      for (int64_t output = 0; output < outputs; ++output) {
-        for (size_t j = 0; j < 3; ++j)
-          half[output][j] = dot(down, {taps[j][output], taps[3 + j][output], taps[6 + j][output]});
+    for (int64_t first = 0; first < outputs; first += kOutputs) {
+      const int64_t count = std::min(kOutputs, outputs - first);
+      std::array<Line, 9> taps{};
+      for (int64_t output = 0; output < count; ++output) {
+        const float* filter = weight + offset + (first + output) * strides[0] + input * strides[1];
+        for (int64_t i = 0; i < 9; ++i) taps[i][output] = filter[i / 3 * strides[2] + i % 3 * strides[3]];
       }
-      for (const Filter& across : rows) {
-        float* const line = &result[(point++ * inputs + input) * outputs];
-        for (int64_t output = 0; output < outputs; ++output)
-          line[output] = static_cast<float>(dot(across, half[output]));
+      for (int64_t point = 0; const Filter& down : rows) {
+        const auto column = [&](size_t j) { return dot(down, taps[j], taps[3 + j], taps[6 + j]); };
+        const std::array half{column(0), column(1), column(2)};
+        for (const Filter& across : rows) {
+          const Line line = dot(across, half[0], half[1], half[2]);
+          std::copy_n(line.begin(), count, &result[(point++ * inputs + input) * outputs + first]);
+        }
       }
     }
   }

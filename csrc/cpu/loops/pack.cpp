@@ -29,6 +29,11 @@ Element* packMatrix(const Packing& packing, const Element* source, Element* dest
     Element* panel = destination + first * depth;
     const int64_t filled = std::min(packing.width, packing.columns.extent - first);
     if (filled < packing.width) std::fill_n(panel, depth * packing.width, 0);
+    if (packing.columns.stride == 1) {
+      for (int64_t k = 0; k < depth; ++k)
+        std::copy_n(source + first + offsets[k], filled, panel + k * packing.width);
+      continue;
+    }
     for (int64_t top = 0; top < depth; top += kRows) {
       for (int64_t j = 0; j < filled; ++j) {
         const Element* column = source + (first + j) * packing.columns.stride;
