@@ -109,6 +109,16 @@ TEST(MergeEpilogues, EachPartOfAnAssemblyGetsItsOwn) {
   Schedule schedule = fused({rows + input(program, {4, 8})});
   mergeEpilogues(schedule, kMachine);
   EXPECT_EQ(verifiedText(schedule), R"(
+kernel over [2, 8]:
+  t0 = b0[8*i0 + i1]
+  t1 = abs t0
+  t2 = neg t0
+  t3 = b6[16*i0 + i1]
+  t4 = add t1 t3
+  t5 = b6[8 + 16*i0 + i1]
+  t6 = add t2 t5
+  b7[16*i0 + i1] = t4
+  b7[8 + 16*i0 + i1] = t6
 )");
 }
 
