@@ -13,6 +13,7 @@ from python_tests.checks import (
     gradients_of,
     runs_compiled,
     runs_wholly_compiled,
+    script,
     warm,
 )
 
@@ -56,6 +57,18 @@ def test_results_that_have_one_right_value(formulas, dtype, every_isa, request):
         got = compiled(x, y)
     assert_same(got, eager(x, y))
     torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
+
+
+def test_a_number_that_varies_is_rounded_like_a_constant(dtype, plugin):
+    def f(x, a: float, n: int, t):
+        return (x - a).sign(), a - x, x + n, x - t, torch.pow(1 + a / 1000, x) == 1, x * a
+
+    x, t = torch.linspace(0, 0.7, 8).to(dtype), torch.tensor(0.1)
+    function = warm(script(f), x, 0.1, 257, t)
+    for a, n in [(0.1, 257), (0.3, 2049), (0.7, 3)]:
+        with runs_compiled():
+            got = function(x, a, n, t)
+        torch.testing.assert_close(got, f(x, a, n, t), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("formulas", ROUNDED)

@@ -20,6 +20,7 @@ from python_tests.checks import (
     counted,
     runs_compiled,
     runs_wholly_compiled,
+    script,
     warm,
 )
 
@@ -76,8 +77,11 @@ def random_layer(rng):
         groups = rng.choice([1, 1, 1, 2, 24])
         inputs, outputs = (24, 24) if groups == 24 else (inputs * groups, outputs * groups)
         window, stride, dilation = rng.choice([1, 2, 3, 3]), rng.choice([1, 1, 2]), rng.choice([1, 1, 2])
-        layer = kind(inputs, outputs, window, stride, rng.randrange(window), dilation, groups)
-        sizes = lambda: [rng.choice([1, 2]), inputs, *(rng.randint(5, 12) for _ in range(dims))]  # noqa: E731
+        padding = rng.randrange(window)
+        layer = kind(inputs, outputs, window, stride, padding, dilation, groups)
+        least = max(1, (window - 1) * dilation + 1 - 2 * padding)
+        sides = [least, least, least + 1, *range(5, 13)]
+        sizes = lambda: [rng.choice([1, 2]), inputs, *rng.choices(sides, k=dims)]  # noqa: E731
     layer.set_weight_bias(random_weight(rng, layer.weight().shape), rng.choice([None, torch.randn(outputs)]))
     layer.scale, layer.zero_point = 0.03, rng.choice([0, 100, 128])
     return layer, sizes
@@ -97,6 +101,19 @@ def test_linear_layers_and_convolutions(seed, every_isa):
         assert_within_a_step(got, module(x), layer.scale)
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("image", [(1,), (1, 1), (1, 5), (5, 1), (3, 1, 4)])
+def test_a_convolution_pads_a_side_of_one(image, batch, every_isa):
+    layer = getattr(nnq, f"Conv{len(image)}d")(8, 16, 3, padding=1)
+    layer.set_weight_bias(random_weight(random.Random(0), layer.weight().shape), None)
+    layer.scale, layer.zero_point = 0.03, 128
+    module, x = Between(layer, 64).eval(), torch.randn(batch, 8, *image)
+    model = warm(loaded(module), x)
+    with runs_wholly_compiled("quantize|empty"):
+        got = model(x)
+    assert_within_a_step(got, module(x), layer.scale)
+
+
 @pytest.mark.parametrize(
     ("formula", "step"),
     [
@@ -105,6 +122,8 @@ def test_linear_layers_and_convolutions(seed, every_isa):
         ("torch.ops.quantized.mul(A, B[:, :, :1, :1], 0.2, 128)", 0.2),
         ("torch.ops.quantized.cat([A, B], 1, 0.061, 120)", 0.061),
         ("torch.ops.quantized.cat_relu([A, B], 2, 0.061, 120)", 0.061),
+        ("torch.ops.quantized.cat([A, B], 1, None, 3)", 0.05),
+        ("torch.ops.quantized.cat([A, B], 1, 0.013, None)", 0.013),
         ("torch.cat([A, A.relu()], 0)", 0),
         ("torch.ops.quantized.hardswish(A, 0.02, 20)", 0.02),
         ("torch.ops.quantized.relu6(A)", 0),
@@ -117,9 +136,19 @@ def test_linear_layers_and_convolutions(seed, every_isa):
         ("F.hardsigmoid(A)", 1 / 256),
         ("A.tanh()", 1 / 128),
         ("F.max_pool2d(A, 3, 2, 1).relu_()", 0),
+        ("F.max_pool2d(A[:, :, :1], 2, 1, 1, 2)", 0),
         ("F.avg_pool2d(A, 3, 1, 1)", 0.05),
         ("F.adaptive_avg_pool2d(A, [1, 1]).flatten(1)", 0.05),
         ("F.adaptive_avg_pool2d(A, [3, 5])", 0.05),
+        ("A.mean([2, 3])", 0.05),
+        ("A.mean(1, True)", 0.05),
+        ("A.mean()", 0.05),
+        ("torch._C._nn.upsample_bilinear2d(A, [16, 20], False)", 0.05),
+        ("torch._C._nn.upsample_bilinear2d(A, [4, 14], True)", 0.05),
+        ("F.interpolate(A, [16, 20], mode='bilinear')", 0.05),
+        ("F.interpolate(A, None, 2.0)", 0),
+        ("F.pad(A, [0, 1, 2, -1])", 0),
+        ("F.pad(A, [1, 2, 2, 0], 'reflect')", 0),
         ("A.view(2, 4, 5, -1).transpose(1, 2).contiguous().chunk(2, 2)[1]", 0),
     ],
 )
@@ -133,6 +162,35 @@ def test_other_operators(formula, step, layout, plugin):
     with runs_wholly_compiled("quantize|empty"):
         got = compiled(x, y)[0]
     assert_within_a_step(got, eager(x, y)[0], step)
+
+
+def random_normalization(rng):
+    """With a function that draws the sizes of an input."""
+    dims, channels = rng.choice([0, 0, 2, 2, 3]), rng.choice([1, 5, 16, 43])
+    if dims == 0:
+        row = rng.choice([[channels + 8], [3, channels + 2]])
+        affine = (nn.Parameter(torch.randn(row)) for _ in "wb")
+        layer = nnq.LayerNorm(row, *affine, torch.tensor(0.03), torch.tensor(128))
+        return layer, lambda: [rng.randint(1, 5), rng.randint(1, 20), *row]
+    layer = getattr(*rng.choice([(nnq, f"BatchNorm{dims}d"), (nniq, f"BNReLU{dims}d")]))(channels)
+    for values in (layer.weight.data, layer.bias.data, layer.running_mean):
+        values.normal_()
+    layer.running_var.uniform_(0.1, 2)
+    layer.scale, layer.zero_point = torch.tensor(0.03), torch.tensor(rng.choice([0, 100, 128]))
+    return layer, lambda: [rng.choice([1, 2]), channels, *(rng.randint(1, 12) for _ in range(dims))]
+
+
+@pytest.mark.parametrize("seed", range(DRAWS))
+def test_normalizations(seed, plugin):
+    rng = random.Random(seed)
+    layer, sizes = random_normalization(rng)
+    module = Between(layer, rng.choice([32, 64])).eval().requires_grad_(False)
+    model = warm(torch.jit.freeze(loaded(module)), torch.randn(sizes()))
+    for _ in range(3):
+        x = torch.randn(sizes())
+        with runs_wholly_compiled("quantize|empty"):
+            got = model(x)
+        assert_within_a_step(got, module(x), 0.03)
 
 
 def test_sums_of_full_bytes_are_exact(every_isa):
@@ -240,20 +298,55 @@ def test_a_saved_network_is_one_region(freezes, plugin):
     assert (got - module(x)).abs().max() <= 1.001 * module.head.scale
 
 
-@pytest.mark.parametrize("form", ["traced", "frozen"])
+@pytest.mark.parametrize("form", ["traced", "scripted", "frozen"])
 def test_a_network_that_fx_has_quantized(form, plugin):
+    """SiLU stays in float32, and the scale after it is read from a tensor."""
     layers = nn.Conv2d(3, 16, 3), nn.ReLU6(True), nn.Conv2d(16, 16, 1), nn.Hardswish(), nn.Conv2d(16, 8, 3)
     x = torch.randn(2, 3, 12, 12)
     mapping = quantization.get_default_qconfig_mapping("x86")
-    module = quantize_fx.prepare_fx(nn.Sequential(*layers).eval(), mapping, (x,))
+    module = nn.Sequential(*layers, nn.SiLU(True), nn.Conv2d(8, 8, 1)).eval()
+    module = quantize_fx.prepare_fx(module, mapping, (x,))
     module(x)
     module = quantize_fx.convert_fx(module)
-    model = warm(
-        torch.jit.trace(module, x) if form == "traced" else torch.jit.freeze(loaded(module).eval()), x
-    )
-    with runs_wholly_compiled("quantize"):
+    model = torch.jit.trace(module, x) if form == "traced" else loaded(module).eval()
+    model = warm(torch.jit.freeze(model) if form == "frozen" else model, x)
+    with runs_wholly_compiled("quantize|silu"):
         got = model(x)
-    assert (got - module(x)).abs().max() <= 1.001 * module.get_submodule("4").scale
+    assert (got - module(x)).abs().max() <= 1.001 * module.get_submodule("6").scale
+
+
+@pytest.mark.parametrize("is_rare", [False, True])
+def test_a_scale_is_read_after_the_writes_to_it(is_rare, plugin):
+    def f(x, scale, zero_point, grows: bool):
+        y = x.tanh()
+        if grows:
+            scale.mul_(2)
+        return torch.quantize_per_tensor(y, scale, zero_point, torch.quint8).dequantize() + 1
+
+    x, zero_point = torch.randn(4, 5), torch.tensor(100)
+    function = warm(script(f), x, torch.tensor(0.01), zero_point, not is_rare)
+    for scale, grows in [(0.05, False), (0.05, True), (0.1, True)]:
+        with counted() as risen:
+            got = function(x, torch.tensor(scale), zero_point, grows)
+        assert risen["compiled_calls"] > 0
+        assert_same(got, f(x, torch.tensor(scale), zero_point, grows))
+
+
+def test_nearest_upsampling_by_a_fraction_picks_pytorchs_pixels(plugin):
+    compiled, eager = compile_formulas(
+        "F.interpolate(torch.quantize_per_tensor(x, 1.0, 0, torch.quint8), None, 2.1).dequantize() * 2"
+    )
+    x = torch.arange(16.0).view(1, 1, 4, 4)
+    assert_same(warm(compiled, x, x)(x, x), eager(x, x))
+
+
+def test_an_empty_batch_costs_later_calls_nothing(plugin):
+    module = Between(nnq.Conv2d(4, 8, 3), 64).eval()
+    x = torch.randn(2, 4, 9, 9)
+    model = warm(loaded(module), x)
+    assert_same(model(x[:0]), module(x[:0]))
+    with runs_wholly_compiled("quantize|empty"):
+        model(x)
 
 
 def test_a_quantized_tensor_that_leaves_stays_with_pytorch(plugin):

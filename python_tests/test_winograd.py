@@ -89,11 +89,12 @@ def test_new_weights_are_seen(freezes, plugin):
         assert_accurate(model, module, x)
 
 
+@pytest.mark.parametrize("freezes", [False, True])
 @pytest.mark.parametrize("value", [1, 1 / 576])
-def test_a_parameter_that_counts_or_averages_gives_exact_zeros(value, plugin):
-    module, mask = nn.Conv2d(64, 64, 3, padding=1, bias=False), torch.ones(1, 64, 24, 24)
+def test_a_weight_that_comes_to_count_or_average_gives_exact_zeros(value, freezes, plugin):
+    module, mask = nn.Conv2d(64, 64, 3, padding=1, bias=False).eval(), torch.ones(1, 64, 24, 24)
     mask[:, :, 5:14, 6:15] = 0
-    model = warm(torch.jit.script(module), mask)
+    model = warm(torch.jit.freeze(torch.jit.script(module)) if freezes else torch.jit.script(module), mask)
     module.weight.fill_(value)
     assert torch.equal(model(mask) == 0, module(mask) == 0)
     with runs_compiled():
@@ -102,6 +103,7 @@ def test_a_parameter_that_counts_or_averages_gives_exact_zeros(value, plugin):
 
 def test_a_weight_that_counts_gives_exact_counts(plugin):
     ones = torch.ones(64, 64, 3, 3)
+    ones[0] = 0
     mask = (torch.rand(1, 1, 32, 32) > 0.9).float().repeat(1, 64, 1, 1)
     model = warm(torch.jit.trace(lambda x: F.conv2d(x, ones, padding=1), mask), mask)
     with runs_compiled():

@@ -5,6 +5,7 @@
 #include "csrc/diagnostics/report.h"
 #include "csrc/graph/edit.h"
 #include "csrc/graph/node_kinds.h"
+#include "csrc/graph/quantized.h"
 #include "csrc/runtime/guards.h"
 #include "csrc/runtime/per_thread.h"
 #include "csrc/runtime/scratch.h"
@@ -72,6 +73,11 @@ std::shared_ptr<CompileBudget> budgetOf(const torch::jit::Graph& function) {
   return shared;
 }
 
+bool holdsQuantized(torch::jit::Graph& profiled) {
+  return std::ranges::any_of(graph::allNodes(*profiled.block()),
+                             [](const torch::jit::Node* node) { return graph::touchesQuantized(*node); });
+}
+
 RegionFacts factsOf(const torch::jit::Node& region) {
   const bool maySplit = region.hasAttribute(graph::maySplitKey());
   auto graph = maySplit ? withoutTypes(*region.g(c10::attr::Subgraph)) : region.g(c10::attr::Subgraph);
@@ -88,7 +94,7 @@ RegionFacts factsOf(const torch::jit::Node& region) {
 Region::Region(const torch::jit::Node& node)
     : profiled_(node.hasAttribute(graph::maySplitKey()) ? node.g(c10::attr::Subgraph) : nullptr),
       facts_(factsOf(node)),
-
+      isQuantized_(profiled_ && holdsQuantized(*profiled_)),
       usesObserved_(passes::usesObservedValue(*facts_.graph)),
       overrides_(*facts_.graph) {
   StorageHolders holders(*node.owningGraph());
@@ -131,7 +137,9 @@ Region::Split* Region::runPlan(torch::jit::Stack& stack, const config::Config& c
   const bool isHopeful = facts_.maySplit == graph::MaySplit::WhenRefused && !graph::isAutocastOn();
   if (!variant.wantsGradient(stack)) {
     outcome = variant.run(stack, config);
-    if (outcome == Outcome::Refused && isHopeful) return make(split_, SplitAt::Calls, config);
+    // One odd call, such as an empty batch, is not to cost all others their quantized operators.
+    if (outcome == Outcome::Refused && isHopeful && !(isQuantized_ && variant.hasPlan()))
+      return make(split_, SplitAt::Calls, config);
   } else if (graph::isAutocastOn()) {
     return nullptr;
   } else if (usesObserved_) {

@@ -45,6 +45,7 @@ class Region : public std::enable_shared_from_this<Region> {
   std::shared_ptr<torch::jit::Graph> profiled_;  ///< With the types of the profile. Null unless it may split.
   RegionFacts facts_;
 
+  bool isQuantized_;
   bool usesObserved_;
   OverrideWatch overrides_;
 

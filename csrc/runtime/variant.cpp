@@ -7,6 +7,7 @@
 #include "csrc/diagnostics/counters.h"
 #include "csrc/diagnostics/pass_log.h"
 #include "csrc/diagnostics/report.h"
+#include "csrc/graph/counting_weight.h"
 #include "csrc/graph/edit.h"
 #include "csrc/runtime/backward_node.h"
 #include "csrc/runtime/float_mode.h"
@@ -30,6 +31,12 @@ namespace {
 constexpr const char* kNotPlain = "a tensor is not a plain one on the CPU, or a number is out of range";
 constexpr const char* kTooManyPlans = "the region has as many plans as it may";
 constexpr const char* kSlower = "the plan was slower than the original nodes, and was dropped";
+
+/// Its plans may have taken Winograd's transform.
+bool hasComeToCount(const at::Tensor& constant) {
+  return constant.scalar_type() == at::kFloat && constant.dim() == 4 &&
+         constant.sizes().slice(2).equals({3, 3}) && graph::countsPixels(constant);
+}
 
 }  // namespace
 
@@ -80,7 +87,7 @@ std::optional<Variant::Tensors> Variant::catchUp() {
   for (WatchedConstant& constant : watched_) {
     if (constant.isUnchanged()) continue;
     const c10::TensorImpl* tensor = constant.tensor().unsafeGetTensorImpl();
-    if (mayRepack && !folded_.contains(tensor) && constant.catchUp()) {
+    if (mayRepack && !folded_.contains(tensor) && !hasComeToCount(constant.tensor()) && constant.catchUp()) {
       hasRepacked = true;
     } else {
       live_.insert(tensor);

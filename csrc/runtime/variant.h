@@ -57,6 +57,7 @@ class Variant {
   /// See passes::referenceGraph.
   torch::jit::Code reference(at::ArrayRef<c10::IValue> inputs) const;
 
+  bool hasPlan() const { return !plans_.examples().empty(); }
   Habit& habit() { return habit_; }
   const SignatureBuilder& signatures() const { return signatures_; }
   /// Whether the input is a parameter or a constant, and so is not expected to change soon.

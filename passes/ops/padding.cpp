@@ -6,6 +6,8 @@ namespace {
 Tensor padWithConstant(const Lowering& in) {
   const std::vector<int64_t> amounts = in.constant(1).toIntVector();
   const size_t value = in.node().inputs().size() - 1;
+  require(!c10::isQIntType(in.tensor(0).dtype) || in.isNone(value) || in.constant(value).toScalar().equal(0),
+          "a quantized tensor is padded with another number than 0");
   Tensor x = in.operand(0);
   Sizes before(x.rank());
   Sizes after(x.rank());

@@ -4,6 +4,7 @@
 #include "passes/ops/convolve.h"
 #include "passes/ops/exponential.h"
 #include "passes/ops/families.h"
+#include "passes/ops/indexing.h"
 #include "passes/ops/integer_products.h"
 
 namespace torchgraft::ops {
@@ -13,9 +14,10 @@ using torch::jit::Value;
 using Lower = std::function<Tensor(const Lowering&)>;
 
 /// From the operand at `position`, which is a scale, and the one after it.
-Quantization givenAt(const Lowering& in, size_t position) {
-  const Quantization given{static_cast<float>(in.constant(position).toDouble()),
-                           in.constant(position + 1).toInt()};
+Quantization givenAt(const Lowering& in, size_t position, Quantization forNone = {}) {
+  const Quantization given{
+      static_cast<float>(in.constant(position).toOptional<double>().value_or(forNone.scale)),
+      in.constant(position + 1).toOptional<int64_t>().value_or(forNone.zeroPoint)};
   require(given.scale > 1e-30 && given.scale < 1e30 && std::in_range<uint8_t>(given.zeroPoint),
           "a scale or a zero point is out of range");
   return given;
@@ -52,12 +54,15 @@ Tensor dequantized(const Lowering& in, size_t position = 0) {
 }
 
 /// What becomes of NaN and of huge numbers depends on ATen's instruction set.
+Tensor quantizedIfInRange(const Lowering& in, Tensor x, Quantization quantization) {
+  const Tensor steps = x * (1 / quantization.scale);
+  return result(in, require(abs(steps) < 1e9, steps), quantization);
+}
+
 Tensor quantize(const Lowering& in) {
   require(!in.isDifferentiated() && in.tensor(0).dtype == at::kFloat,
           "the operand is not float32, or is differentiated");
-  const Quantization given = givenAt(in, 1);
-  const Tensor steps = in.operand(0) * (1 / given.scale);
-  return result(in, require(abs(steps) < 1e9, steps), given);
+  return quantizedIfInRange(in, in.operand(0), givenAt(in, 1));
 }
 
 /// `sums` has the outputs last.
@@ -116,8 +121,8 @@ Tensor convolution(const Lowering& in) {
 Tensor cat(const Lowering& in) {
   const auto values = in.node().input(0)->node()->inputs();
   const Quantization first = in.quantizationOf(values.front());
-  const bool isGiven = in.node().inputs().size() > 2 && !in.isNone(2) && !in.isNone(3);
-  const Quantization target = isGiven ? givenLast(in) : first;
+  const bool isGiven = in.node().inputs().size() > 2;
+  const Quantization target = isGiven ? givenAt(in, 2, first) : first;
   const auto parts = c10::fmap(values, [&](const Value* value) {
     require(isGiven || in.quantizationOf(value) == first, "the parts are quantized differently");
     require(graph::specOf(value).rank() == in.result().rank(), "a part has another rank");
@@ -125,6 +130,54 @@ Tensor cat(const Lowering& in) {
   });
   return in.program().concat(parts, wrapDim(in.constant(1).toInt(), in.result().rank()),
                              tensor::asSizes(in.result().strides));
+}
+
+/// With the reduced dimensions kept.
+Tensor meanOf(const Lowering& in, Tensor x, const std::vector<int64_t>& dims) {
+  require(product(x.sizes()) != 0, "the operand is empty");
+  const Size count = product(c10::fmap(dims, [&](int64_t dim) { return x.sizes()[dim]; }));
+  return in.reduce(tensor::Reducer::Sum, x, dims) / x.constant(count);
+}
+
+Tensor mean(const Lowering& in) {
+  require(in.tensor(0).rank() > 0 && namedConstant(in, "dtype").isNone(),
+          "the operand is 0-dim, or is converted");
+  const Tensor steps = in.withResultRank(meanOf(in, in.operand(0), reducedDims(in)));
+  return result(in, steps, in.quantizationOf(in.node().input(0)));
+}
+
+/// An operand of a normalization, which ATen reads as contiguous floats whatever its strides are.
+Tensor parameter(const Lowering& in, size_t position, const Sizes& sizes) {
+  const TensorSpec spec = in.tensor(position);
+  require(
+      spec.dtype == at::kFloat && spec.rank() == std::ssize(sizes) && graph::metaTensor(spec).is_contiguous(),
+      "a parameter does not fit");
+  for (size_t i = 0; i < sizes.size(); ++i) tensor::requireEqual(in.sizesOf(position)[i], sizes[i]);
+  return in.operand(position);
+}
+
+Tensor batchNorm(const Lowering& in) {
+  const Tensor x = dequantized(in);
+  require(product(x.sizes()) != 0, "the operand is empty");
+  const auto perChannel = [&](size_t position) {
+    return along(parameter(in, position, {x.sizes()[1]}), 1, x);
+  };
+  const Tensor scale = perChannel(1) / apply(Op::Sqrt, perChannel(4) + in.constant(5).toDouble());
+  return quantizedIfInRange(in, mulAdd(x, scale, perChannel(2) - perChannel(3) * scale), givenLast(in));
+}
+
+Tensor layerNorm(const Lowering& in) {
+  const Tensor x = in.operand(0);
+  const Sizes row = in.numbers(1);
+  in.assumptions().guardEndsWith(x.sizes(), row);
+  const auto dims = range(x.rank() - std::ssize(row), x.rank());
+  const float step = in.quantizationOf(in.node().input(0)).scale;
+  const Tensor centered = (x - meanOf(in, x, dims)) * step;
+  Tensor y =
+      centered * (1 / apply(Op::Sqrt, meanOf(in, centered * centered, dims) + in.constant(4).toDouble()));
+  if (!in.isNone(2)) y = y * parameter(in, 2, row);
+  if (!in.isNone(3)) y = y + parameter(in, 3, row);
+  return quantizedIfInRange(in, y, givenLast(in));
 }
 
 Tensor hardTanh(const Lowering& in) {
@@ -183,6 +236,12 @@ void defineQuantized(Definer& op) {
   define("quantized::hardswish", [](const Lowering& in) {
     return quantized(in, dequantized(in) * hardSigmoid(dequantized(in)), givenLast(in));
   });
+  define(
+      "quantized::batch_norm quantized::batch_norm_relu quantized::batch_norm1d quantized::batch_norm1d_relu "
+      "quantized::batch_norm2d quantized::batch_norm2d_relu quantized::batch_norm3d "
+      "quantized::batch_norm3d_relu",
+      batchNorm);
+  define("quantized::layer_norm", layerNorm);
   // These two write to their operand if they are told to, though their schemas do not say so.
   define("quantized::relu6", [](const Lowering& in) {
     require(!namedFlag(in, "inplace"), "it writes to its operand");
@@ -196,18 +255,24 @@ void defineQuantized(Definer& op) {
 
   lowerQuantized(op("cat"), cat);
   lowerQuantized(op("hardtanh"), hardTanh);
+  lowerQuantized(op("mean mean.dim"), mean);
   lowerQuantized(op("sigmoid"),
                  [](const Lowering& in) { return quantized(in, sigmoidOf(dequantized(in)), {0x1p-8, 0}); });
   lowerQuantized(op("hardsigmoid"),
                  [](const Lowering& in) { return quantized(in, hardSigmoid(dequantized(in)), {0x1p-8, 0}); });
   lowerQuantized(op("tanh"),
                  [](const Lowering& in) { return quantized(in, tanhOf(dequantized(in)), {0x1p-7, 128}); });
+  keepQuantization(op, kViews, /*rounds=*/false);
   keepQuantization(op,
-                   c10::str(kViews,
-                            " contiguous clone dropout feature_dropout relu max_pool1d max_pool2d "
-                            "upsample_nearest2d upsample_nearest2d.vec"),
+                   "contiguous clone dropout feature_dropout relu pad constant_pad_nd reflection_pad1d "
+                   "reflection_pad2d upsample_nearest2d upsample_nearest2d.vec",
                    /*rounds=*/false);
-  keepQuantization(op, "avg_pool2d adaptive_avg_pool2d adaptive_avg_pool1d", /*rounds=*/true);
+  // A maximum over padding alone is the lowest step.
+  keepQuantization(op,
+                   "max_pool1d max_pool2d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d "
+                   "upsample_bilinear2d upsample_bilinear2d.vec __interpolate __interpolate.scale_list "
+                   "__interpolate.size_list __interpolate.size_list_scale_list",
+                   /*rounds=*/true);
 }
 
 }  // namespace torchgraft::ops

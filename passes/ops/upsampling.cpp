@@ -76,9 +76,12 @@ Size resultSize(const Lowering& in, int64_t dim, bool isLinear) {
   const Size to =
       listed.empty() ? in.result().sizes[dim] : listed[std::min<size_t>(dim - 2, listed.size() - 1)];
   const std::optional<double> factor = factorOf(in, dim);
-  // ATen's backward then takes other sources than its forward, for some sizes.
-  require(isLinear || !in.isDifferentiated() || !factor || *factor == std::trunc(*factor),
-          "nearest upsampling by a fraction has no compiled derivative");
+  // For some sizes, ATen's backward and its quantized kernel then take other sources than its forward.
+  if (!isLinear && factor && *factor != std::trunc(*factor)) {
+    require(!in.isDifferentiated(), "nearest upsampling by a fraction has no compiled derivative");
+    require(!c10::isQIntType(in.tensor(0).dtype),
+            "nearest upsampling by a fraction is not compiled for quantized tensors");
+  }
   const bool hasFormula = isLinear || (in.resultType() == DType::Float32 &&
                                        namedConstant(in, "mode") != c10::IValue("nearest-exact"));
   if (hasFormula && !factor) return in.extent(to);

@@ -67,8 +67,7 @@ Tensor windowsOf(Tensor x, Tensor filler, const Window& window, size_t first) {
     indices[first + i].strides[sizes.size()] = window[i].dilation;
     sizes.emplace_back(window[i].length);
   }
-  return program.restride(program.pad(x, before, after, filler, tensor::contiguousStrides(x.sizes())), sizes,
-                          indices);
+  return program.restride(program.pad(x, before, after, filler, Sizes(x.rank())), sizes, indices);
 }
 
 }  // namespace torchgraft::ops

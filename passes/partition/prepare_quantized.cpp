@@ -1,5 +1,6 @@
 #include "passes/partition/prepare_quantized.h"
 
+#include "csrc/graph/bookkeeping.h"
 #include "csrc/graph/edit.h"
 #include "csrc/graph/spec.h"
 #include "csrc/ops/registry.h"
@@ -27,6 +28,10 @@ bool isQuantizedOperator(const Node& node) {
   return std::string_view(node.kind().toQualString()).starts_with("quantized::");
 }
 
+bool quantizes(const Node& node) {
+  return isQuantizedOperator(node) || node.kind() == aten::quantize_per_tensor;
+}
+
 /// Some activations take a flag to write to their operand. It makes no difference to one that no one else
 /// sees.
 void dropUnseenWrite(Node& activation) {
@@ -34,8 +39,7 @@ void dropUnseenWrite(Node& activation) {
   if (!flag) return;
   const Node& producer = *activation.input(0)->node();
   if (activation.input(0)->uses().size() > 1 || producer.owningBlock() != activation.owningBlock() ||
-      (!isQuantizedOperator(producer) && producer.kind() != aten::quantize_per_tensor) ||
-      ops::mayReturnAlias(producer))
+      !quantizes(producer) || ops::mayReturnAlias(producer))
     return;
   const torch::jit::WithInsertPoint here(&activation);
   activation.replaceInput(*flag, activation.owningGraph()->insertConstant(false));
@@ -51,6 +55,12 @@ void prepareQuantized(torch::jit::Graph& graph) {
       dropUnseenWrite(*node);
     }
   }
+}
+
+bool readsScale(const Node& node) {
+  return graph::makesNumberOfTensor(node) && node.hasUses() &&
+         std::ranges::all_of(node.output()->uses(),
+                             [](const torch::jit::Use& use) { return quantizes(*use.user); });
 }
 
 }  // namespace torchgraft::passes

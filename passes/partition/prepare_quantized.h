@@ -8,4 +8,8 @@ namespace torchgraft::passes {
 /// differ from a compiled one only in form.
 void prepareQuantized(torch::jit::Graph& graph);
 
+/// Whether the node makes a number of a tensor only to quantize with it. That may stand before a run, which
+/// it would otherwise cut in two.
+bool readsScale(const torch::jit::Node& node);
+
 }  // namespace torchgraft::passes

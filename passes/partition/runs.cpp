@@ -12,6 +12,7 @@
 #include "passes/partition/hoist.h"
 #include "passes/partition/loops.h"
 #include "passes/partition/observed.h"
+#include "passes/partition/prepare_quantized.h"
 #include "passes/partition/shared_writes.h"
 #include "passes/region/ownership.h"
 #include "passes/region/rounds.h"
@@ -32,6 +33,13 @@ constexpr std::string_view kVaries = "it depends on a value that may change from
 bool computesTensor(const Node* node) {
   return node->kind() != prim::Constant && node->blocks().empty() && !graph::isBookkeeping(*node) &&
          std::ranges::any_of(node->outputs(), isTensor);
+}
+
+bool writesTensor(const Node& node) {
+  return node.maybeSchema() != nullptr && node.schema().is_mutable() &&
+         std::ranges::any_of(node.inputs(), [](const Value* input) {
+           return isTensor(input) || graph::holdsTensors(input->type());
+         });
 }
 
 /// False of an error path, and of a branch in which the profiling run saw no tensor. If one of those is
@@ -75,8 +83,7 @@ class RunBuilder {
   bool add(Node& node) {
     if (node.kind() == prim::Constant) return true;
     if (nodes_.empty() && graph::readsSlot(node)) return true;
-    if (stable_->isHoistable(node) && !writtenKeys_.contains(graph::keyOf(node)) &&
-        std::ranges::none_of(node.inputs(), [&](const Value* input) { return defines(input); })) {
+    if (mayPrecede(node)) {
       if (!nodes_.empty()) moveAbove(node, *nodes_.front());
       return true;
     }
@@ -92,6 +99,12 @@ class RunBuilder {
 
  private:
   bool defines(const Value* value) const { return members_.contains(value->node()); }
+
+  bool mayPrecede(const Node& node) const {
+    if (std::ranges::any_of(node.inputs(), [&](const Value* input) { return defines(input); })) return false;
+    if (readsScale(node)) return !mayHaveWritten_;
+    return stable_->isHoistable(node) && !writtenKeys_.contains(graph::keyOf(node));
+  }
 
   bool take(Node& node) {
     if (isBetterInNext(node)) return false;
@@ -144,6 +157,7 @@ class RunBuilder {
 
   bool takeWrite(Node& node) {
     if (ownership_.mayWrite(node)) return true;
+    mayHaveWritten_ = true;
     const char* obstacle = rules_.isHopeful
                                ? sharedWrites_.add(node, hasComputed_)
                                : "it writes to a tensor that has views, or that was made outside the region";
@@ -213,6 +227,7 @@ class RunBuilder {
           diagnostics::noteNotReached(*inner);
           if (observed_.isUsedBy(*inner)) return false;
           if (rules_.endsAtObserved) observed_.add(*inner);
+          mayHaveWritten_ = mayHaveWritten_ || writesTensor(*inner);
           if (graph::writesSlot(*inner)) writtenKeys_.insert(graph::keyOf(*inner));
           if (inner->kind() == prim::GetAttr && writtenKeys_.contains(graph::keyOf(*inner))) return false;
           if (inner->kind() == prim::Loop) members_.insert(inner->blocks()[0]->param_node());
@@ -246,6 +261,7 @@ class RunBuilder {
   std::set<std::optional<std::string>> writtenKeys_;
   int depth_ = 0;  ///< 1 in a branch. Attributes are followed only outside, and dicts no deeper.
   bool hasComputed_ = false;
+  bool mayHaveWritten_ = false;  ///< To a tensor from outside.
 };
 
 void collectRuns(Block& block, const NodeFilter& accepts, StableValues& stable, const RunRules& rules,

@@ -46,26 +46,33 @@ bool isRoundedFirst(const Node& node, const Value* operand) {
 }
 
 /// These operators also round a number, where the others compute with it in float32.
-Value* roundedNumber(const Node& node, Value* operand) {
+Value* roundedNumber(const Node& node, size_t position) {
   namespace aten = c10::aten;
-  const auto number = torch::jit::toIValue(operand);
-  const Value* result = node.outputs().front();
+  Value* operand = node.input(position);
   const std::array kinds{aten::add, aten::sub, aten::rsub, aten::pow};
-  if (!number || !isNarrow(result) || std::ranges::count(kinds, node.kind()) == 0) return operand;
-  if (number->isTensor())
-    return number->toTensor().dim() == 0 ? converted(operand, graph::specOf(result).dtype) : operand;
+  if (!isNarrow(node.outputs().front()) || std::ranges::count(kinds, node.kind()) == 0) return operand;
+  const at::ScalarType dtype = graph::specOf(node.outputs().front()).dtype;
+  if (graph::isTensor(operand))
+    return graph::specOf(operand).rank() == 0 ? converted(operand, dtype) : operand;
+  torch::jit::Graph& graph = *operand->owningGraph();
+  const auto number = torch::jit::toIValue(operand);
+  if (!number) {
+    require(position < 2, "alpha varies, and has to be rounded");
+    Value* tensor = graph.insert(aten::scalar_tensor, {operand}, {{"dtype", at::kFloat}});
+    return converted(tensor->setType(graph::typeOf({at::kFloat})), dtype);
+  }
   if (!number->isInt() && !number->isDouble()) return operand;
   const auto exact = number->toScalar().toDouble();
-  const float rounded = dtypeOf(result) == at::kHalf ? float{at::Half(static_cast<float>(exact))}
-                                                     : float{at::BFloat16(static_cast<float>(exact))};
-  return rounded == exact ? operand : operand->owningGraph()->insertConstant(double{rounded});
+  const float rounded = dtype == at::kHalf ? float{at::Half(static_cast<float>(exact))}
+                                           : float{at::BFloat16(static_cast<float>(exact))};
+  return rounded == exact ? operand : graph.insertConstant(double{rounded});
 }
 
 void widen(Node& node) {
   torch::jit::Graph& graph = *node.owningGraph();
   const torch::jit::WithInsertPoint before(&node);
   for (size_t i = 0; i < node.inputs().size(); ++i) {
-    node.replaceInput(i, roundedNumber(node, node.input(i)));
+    node.replaceInput(i, roundedNumber(node, i));
     Value* operand = node.input(i);
     if (isRoundedFirst(node, operand))
       operand = converted(operand, graph::specOf(node.outputs().front()).dtype);

@@ -191,15 +191,19 @@ class Tiler : public GemmTiling {
 /// up. From here on, such a group is one element.
 void groupIntegers(Product& product) {
   const int64_t group = bytesOf(DType::Int32) / bytesOf(product.left.access.dtype);
-  product.depth.back() = product.depth.back() / group;
+  const auto inGroups = [&](Size& size) {
+    if (size % group != 0) throw std::logic_error("a product of integers has a part of a group");
+    size = size / group;
+  };
+  inGroups(product.depth.back());
   product.left.access.dtype = DType::Int32;
   product.right.access.dtype = group == 2 ? DType::Int16 : DType::Int32;
   for (Product::Factor* factor : {&product.left, &product.right}) {
     Affine& address = factor->access.address;
-    address.offset = address.offset / group;
-    for (Size& stride : address.strides) stride = stride / group;
-    for (Size& step : factor->steps) step = step / group;
-    factor->steps.back() = 1;
+    if (factor->steps.back() != 1) throw std::logic_error("the integers of a group are not adjacent");
+    inGroups(address.offset);
+    std::ranges::for_each(address.strides, inGroups);
+    std::for_each(factor->steps.begin(), factor->steps.end() - 1, inGroups);
   }
 }
 
