@@ -71,26 +71,32 @@ def inductor(workload: Workload) -> Call:
         return warm(partial(torch.compile(module, dynamic=False), *inputs))
 
 
-def onnx_session(
-    module: torch.nn.Module, inputs: tuple[torch.Tensor, ...], **export: object
-) -> "InferenceSession":
+def onnx_export(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...], **options: object) -> bytes:
+    exported = io.BytesIO()
+    torch.onnx.export(module, inputs, exported, dynamo=False, **options)
+    return exported.getvalue()
+
+
+def onnx_session(model: bytes) -> "InferenceSession":
     import onnxruntime
 
-    exported = io.BytesIO()
-    torch.onnx.export(module, inputs, exported, dynamo=False, **export)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 3
     # Its workers would otherwise go on spinning through the next contender's round.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(exported.getvalue(), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_call(model: bytes, inputs: tuple[torch.Tensor, ...]) -> Call:
+    session = onnx_session(model)
+    feed = {slot.name: tensor.numpy() for slot, tensor in zip(session.get_inputs(), inputs, strict=True)}
+    return warm(partial(session.run, None, feed))
 
 
 def onnx_runtime(workload: Workload) -> Call:
     module, inputs, _ = workload
-    session = onnx_session(module, inputs)
-    feed = {slot.name: tensor.numpy() for slot, tensor in zip(session.get_inputs(), inputs, strict=True)}
-    return warm(partial(session.run, None, feed))
+    return onnx_call(onnx_export(module, inputs), inputs)
 
 
 def open_vino(workload: Workload) -> Call:

@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 import torchgraft
-from benchmarks.contenders import fresh_call, grafted, onnx_session
+from benchmarks.contenders import fresh_call, grafted, onnx_export, onnx_session
 from benchmarks.harness import print_row, print_titles, set_up
 from benchmarks.streams import STREAMS, Inputs, Stream
 from benchmarks.trained import TRAINED
@@ -54,7 +54,8 @@ def onnx_stream(stream: Stream, requests: list[Inputs]) -> Callable[[], object]:
         ]
         for i, tensor in enumerate(stream.example)
     }
-    session = onnx_session(stream.module, stream.example, input_names=list(changing), dynamic_axes=changing)
+    exported = onnx_export(stream.module, stream.example, input_names=list(changing), dynamic_axes=changing)
+    session = onnx_session(exported)
     feeds = [{name: tensor.numpy() for name, tensor in zip(changing, one, strict=True)} for one in requests]
     return lambda: [session.run(None, feed) for feed in feeds]
 

@@ -8,7 +8,7 @@ import argparse
 import torch
 from torch import Tensor, nn
 
-from benchmarks.contenders import PEERS, Call, onnx_session, warm
+from benchmarks.contenders import PEERS, Call, onnx_export, onnx_session, warm
 from benchmarks.harness import measure, print_header, print_row, set_up
 from benchmarks.workloads import Workload, seeded
 
@@ -57,7 +57,7 @@ def voice_detector() -> Workload:
 def onnx_runtime(workload: Workload) -> Call:
     model, (chunk,), _ = workload
     inputs = (chunk, model.context, model.h, model.c)
-    session = onnx_session(model.step, inputs)
+    session = onnx_session(onnx_export(model.step, inputs))
     feed = {slot.name: tensor.numpy() for slot, tensor in zip(session.get_inputs(), inputs, strict=True)}
     _, context, h, c = feed
 
