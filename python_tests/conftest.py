@@ -6,6 +6,20 @@ import torchgraft
 pytest.register_assert_rewrite("python_tests.checks", "python_tests.tools")
 
 
+def keep_builtins_alive():
+    """TorchScript knows operators by their `id`, and takes whatever reuses a freed id for an operator."""
+    register, kept = torch.jit._builtins._register_builtin, []
+
+    def register_and_keep(function, name):
+        kept.append(function)
+        register(function, name)
+
+    torch.jit._builtins._register_builtin = register_and_keep
+
+
+keep_builtins_alive()
+
+
 @pytest.fixture(autouse=True)
 def _fresh_state():
     torch.manual_seed(0)
