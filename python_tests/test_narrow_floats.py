@@ -151,3 +151,40 @@ def test_other_operators_and_gradients_stay_with_aten(dtype, plugin):
             gradients = gradients_of(got, (x, y))
     assert risen["compiled_calls"] > 0
     assert_same((got, gradients), (eager(x, y), gradients_of(eager(x, y), (x, y))))
+
+
+PRODUCTS = """
+F.linear(x, y); F.linear(x, y, y[:, 0]).relu() @ F.linear(x, y).t(); x[0] @ y.t(); x @ y[0]
+x[:, 1:-1] @ y[:, 1:-1].t(); x.t().contiguous().t() @ y.t(); x[:, 1:] @ y[:, 1:].t()
+x[:, ::2] @ y[:, ::2].t(); x[:, 2:] @ y[:, :-2].t()
+torch.stack([x, -x]) @ torch.stack([y, y * 2]).transpose(1, 2); torch.addmm(y[:, 0], x, y.t())
+x @ y.t().contiguous(); x.flip(1) @ y.t(); x[:1].expand(3, -1) @ y.t()
+""".strip().splitlines()
+
+
+def whole_numbers(*sizes, dtype):
+    """Their sums are exact in any order, so each product has one right value."""
+    return torch.randint(-2, 3, sizes).to(dtype)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 4, 1), (3, 6, 2), (7, 38, 5), (29, 70, 77), (2, 2300, 3)]
+)
+@pytest.mark.parametrize("formulas", PRODUCTS)
+def test_products_in_every_layout(formulas, rows, depth, columns, dtype, plugin):
+    x, y = whole_numbers(rows, depth, dtype=dtype), whole_numbers(columns, depth, dtype=dtype)
+    compiled, eager = compile_formulas(formulas)
+    warm(compiled, x, y)
+    with runs_wholly_compiled("mm|matmul|linear"):
+        got = compiled(x, y)
+    torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
+
+
+def test_a_product_that_the_model_widens_keeps_subnormal_factors(dtype, plugin):
+    compiled, eager = compile_formulas("(x.float() @ y.float().t()).relu()")
+    x = torch.full((5, 32), torch.finfo(dtype).smallest_normal / 4, dtype=dtype)
+    y = torch.full((20, 32), 4096, dtype=dtype)
+    warm(compiled, x, y)
+    with runs_wholly_compiled("matmul"):
+        got = compiled(x, y)
+    torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)

@@ -83,6 +83,37 @@ def test_deep_products_are_exact_on_whole_numbers(seed, every_isa):
         assert torch.equal(got, layer(x.to(layer.weight)).relu())
 
 
+class NarrowLayers(nn.Module):
+    """With weights of -1, 0 and 1, and small whole numbers between them."""
+
+    def __init__(self, rng, depth):
+        super().__init__()
+        middle, columns = (rng.choice([1, 2, 3, 6, 9, 16, 30, 64, 65, 130, 200]) for _ in range(2))
+        self.first, self.second = nn.Linear(depth, middle), nn.Linear(middle, columns, bias=False)
+        self.skipped, self.attends = rng.choice([0, 0, 1, 2]), rng.random() < 0.4
+        for parameter in self.parameters():
+            parameter.data = torch.randint_like(parameter, -1, 2)
+
+    def forward(self, x):
+        y = self.first(x[..., self.skipped :]).clamp(-2, 2)
+        return (y @ y.transpose(1, 2)).clamp(-2, 2) @ y if self.attends else self.second(y)
+
+
+@torch.no_grad()
+def test_bfloat16_products_are_exact_on_whole_numbers(seed, plugin):
+    rng = random.Random(seed)
+    depth = rng.choice([2, 4, 7, 30, 32, 64, 254, 512, 1030, 4200])
+    module = NarrowLayers(rng, depth).bfloat16()
+    sizes = [(rng.choice([1, 2, 5]), rng.choice([1, 2, 7, 13, 50, 300])) for _ in range(3)]
+    batches = [torch.randint(-2, 3, (*two, depth + module.skipped)).bfloat16() for two in sizes]
+    model = traced(rng, module, batches[0])
+    for x in batches:
+        warm(model, x)
+        with runs_compiled():
+            got = model(x)
+        assert torch.equal(got, copy.deepcopy(module).float()(x.float()).bfloat16())
+
+
 class Gaussians(nn.Module):
     def __init__(self, rng):
         super().__init__()

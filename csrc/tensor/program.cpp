@@ -339,12 +339,11 @@ Tensor Program::matmul(Tensor left, Tensor right) {
   return contract(broadcast(left, all), broadcast(right, all), 1);
 }
 
-/// The same elements of the narrow argument that `x` was widened from.
 std::optional<Tensor> Program::beforeWidening(Tensor x) {
   const Node node = nodes_[x.id];
   const Node& wide = nodes_[node.base];
   const Node* narrow = narrowSourceOf(wide, nodes_);
-  if (narrow == nullptr || !nodes_[narrow->base].isSupplied()) return std::nullopt;
+  if (narrow == nullptr) return std::nullopt;
   if (node.kind == Kind::View && node.operands[0] == node.base)
     return view({this, wide.operands[0]}, node.sizes, node.indices);
   const auto agrees = [&](size_t dim) { return wide.address.strides[dim] == narrow->address.strides[dim]; };
@@ -362,7 +361,7 @@ Tensor Program::contract(Tensor left, Tensor right, size_t count, std::optional<
     return std::pair(x.isFrozen(), product(nodes_[nodes_[x.id].base].sizes));
   };
   Tensor& larger = weightOf(left) > weightOf(right) ? left : right;
-  larger = beforeWidening(larger).value_or(larger);
+  if (const auto narrow = beforeWidening(larger); narrow && narrow->isSupplied()) larger = *narrow;
   Sizes sizes = left.sizes();
   sizes.resize(sizes.size() - count);
   return addComputed({.kind = Kind::Product,

@@ -162,6 +162,8 @@ class Program {
   Tensor scan(Tensor x, size_t dim);
   /// Row i sums the rows of a matrix from begin[i] up to end[i]. Together the ranges must cover every row.
   Tensor sumSegments(Tensor rows, Tensor begin, Tensor end);
+  /// The same elements of the narrow floats that `x` was widened from, if it was.
+  std::optional<Tensor> beforeWidening(Tensor x);
   /// Of operands with two or more dimensions. The leading ones broadcast.
   Tensor matmul(Tensor left, Tensor right);
   /// Sums the product of two tensors of equal sizes over their last `count` dimensions, none of them empty.
@@ -220,7 +222,6 @@ class Program {
   Tensor noteIndices(Tensor node, const Selection& selection);
 
   Node updateFor(const Commit& commit);
-  std::optional<Tensor> beforeWidening(Tensor x);
 
   std::vector<Node> nodes_;
   std::map<Node, int> known_;  ///< Equal nodes are made once.

@@ -2,6 +2,7 @@
 #include <ATen/Context.h>
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "csrc/ops/widening.h"
 #include "passes/ops/families.h"
 #include "passes/workarounds/torch_versions.h"
 
@@ -105,6 +106,12 @@ Expr scaledDotProduct(const Decomposition& in) {
                               : y);
 }
 
+/// ATen rounds between the parts of a layer in bfloat16, and a product of rounded factors can be faster.
+Expr rounded(const Decomposition& in, const Expr& x) {
+  if (!standsForBfloat16(in.node().input(0))) return x;
+  return call("to.dtype", call("to.dtype", x, at::kBFloat16), at::kFloat);
+}
+
 struct MultiHead {
   Expr weights;
   Expr result;
@@ -135,7 +142,7 @@ MultiHead multiHead(const Decomposition& in, const std::array<Expr, 3>& sources)
   }
   const Expr weights = call("softmax", scores, -1);
   const Expr attended = call("flatten", call("transpose", call("matmul", weights, values), 1, 2), 2);
-  return {weights, call("linear", attended, in.named("proj_weight"), in.named("proj_bias"))};
+  return {weights, call("linear", rounded(in, attended), in.named("proj_weight"), in.named("proj_bias"))};
 }
 
 Expr multiHeadAttention(const Decomposition& in) {
@@ -151,14 +158,14 @@ Expr encoderLayer(const Decomposition& in) {
                 in.named("norm_bias_" + which), in.named("eps"));
   };
   const auto linear = [&](const Expr& x, const std::string& which) {
-    return call("linear", x, in.named("ffn_weight_" + which), in.named("ffn_bias_" + which));
+    return call("linear", rounded(in, x), in.named("ffn_weight_" + which), in.named("ffn_bias_" + which));
   };
   const auto feedForward = [&](const Expr& x) {
     return linear(call(namedFlag(in, "use_gelu") ? "gelu" : "relu", linear(x, "1")), "2");
   };
   const auto attend = [&](const Expr& x) { return multiHead(in, {x, x, x}).result; };
   if (namedFlag(in, "norm_first")) {
-    const Expr y = attend(norm(in[0], "1")) + in[0];
+    const Expr y = attend(rounded(in, norm(in[0], "1"))) + in[0];
     return feedForward(norm(y, "2")) + y;
   }
   const Expr y = norm(attend(in[0]) + in[0], "1");

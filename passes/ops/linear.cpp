@@ -3,6 +3,7 @@
 
 #include <ATen/ExpandUtils.h>
 
+#include "csrc/ops/widening.h"
 #include "passes/ops/families.h"
 
 namespace torchgraft::ops {
@@ -72,6 +73,18 @@ TensorSpec addmmShape(const Operands& operands) {
   return withBias(productOfRank(operands.tensor(1), operands.tensor(2), 2), operands.tensor(0));
 }
 
+/// Of factors that were widened from bfloat16, if the right one has neighbours along the depth side by side.
+std::optional<Tensor> multiplyPairs(Tensor left, Tensor right) {
+  Program& program = *left.program;
+  const Size depth = left.sizes().back();
+  if (depth == 0 || depth % 2 != 0 || right.strides().end()[-2] != 1) return std::nullopt;
+  auto rows = program.beforeWidening(left);
+  const auto columns = program.beforeWidening(right);
+  if (!rows || !columns) return std::nullopt;
+  if (rows->strides().back() != 1) rows = program.copy(*rows, contiguousStrides(rows->sizes()));
+  return program.matmul(*rows, *columns);
+}
+
 Tensor matmul(const Lowering& in) {
   require(isFloat(in.resultType()), "integer matmul is left to ATen");
   Program& program = in.program();
@@ -79,7 +92,10 @@ Tensor matmul(const Lowering& in) {
   Tensor right = in.operand(1);
   if (left.rank() == 1) left = program.reshape(left, {1, left.sizes()[0]});
   if (right.rank() == 1) right = program.reshape(right, {right.sizes()[0], 1});
-  return in.withResultRank(multiplyMatrices(in, left, right));
+  // That instruction flushes subnormal numbers, as ATen does in bfloat16 but not in float32.
+  const bool mayPair = in.machine().hasPairProducts && standsForBfloat16(in.node().input(1));
+  const auto paired = mayPair ? multiplyPairs(left, right) : std::nullopt;
+  return in.withResultRank(paired ? *paired : multiplyMatrices(in, left, right));
 }
 
 /// A long vector times a few columns, which fill no vector evenly.

@@ -6,6 +6,7 @@
 #include "csrc/ops/aten_call.h"
 #include "csrc/ops/op_def.h"
 #include "csrc/ops/registry.h"
+#include "csrc/ops/widening.h"
 
 namespace torchgraft::passes {
 namespace {
@@ -76,7 +77,9 @@ void widen(Node& node) {
     Value* operand = node.input(i);
     if (isRoundedFirst(node, operand))
       operand = converted(operand, graph::specOf(node.outputs().front()).dtype);
-    if (isNarrow(operand)) node.replaceInput(i, converted(operand, at::kFloat));
+    if (!isNarrow(operand)) continue;
+    node.replaceInput(i, converted(operand, at::kFloat));
+    ops::markWidening(*node.input(i)->node());
   }
   if (const auto given = node.schema().argumentIndexWithName("dtype");
       given && isNarrow(node.outputs().front()))

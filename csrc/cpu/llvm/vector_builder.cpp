@@ -109,6 +109,7 @@ Value* VectorBuilder::arithmetic(Op op, DType dtype, int lanes, llvm::ArrayRef<V
 
 Value* VectorBuilder::addDot(Value* left, Value* right, Value* sum, int lanes) {
   namespace intrinsic = llvm::Intrinsic;
+  if (sum->getType()->isFPOrFPVectorTy()) return addPairProducts(left, right, sum, lanes);
   const bool takesBytes = right->getType() == sum->getType();
   if (takesBytes && machine_.hasByteProducts) {
     const auto quads = lanes == 16 ? intrinsic::x86_avx512_vpdpbusd_512 : intrinsic::x86_avx512_vpdpbusd_256;
@@ -129,6 +130,22 @@ Value* VectorBuilder::addDot(Value* left, Value* right, Value* sum, int lanes) {
   }
   Value* weights = CreateSExt(CreateBitCast(right, typeOf(DType::Int8, 2 * lanes)), halves);
   return CreateAdd(sum, CreateIntrinsic(pairs, {}, {CreateBitCast(left, halves), weights}));
+}
+
+Value* VectorBuilder::addPairProducts(Value* left, Value* right, Value* sum, int lanes) {
+  namespace intrinsic = llvm::Intrinsic;
+  const int whole = std::max(padded(lanes), 4);
+  const auto dot = whole == 16  ? intrinsic::x86_avx512bf16_dpbf16ps_512
+                   : whole == 8 ? intrinsic::x86_avx512bf16_dpbf16ps_256
+                                : intrinsic::x86_avx512bf16_dpbf16ps_128;
+  const auto filled = [&](Value* x) {
+    return lanes == 1 ? splat(x, whole) : lanes == 2 ? shuffle(x, x, lanes, {0, 1, 2, 3}) : x;
+  };
+  llvm::Type* pairs = intrinsic::getType(getContext(), dot)->getParamType(1);
+  Value* result = CreateIntrinsic(
+      dot, {}, {filled(sum), CreateBitCast(filled(left), pairs), CreateBitCast(filled(right), pairs)});
+  if (lanes > 2) return result;
+  return shuffle(result, result, whole, lanes == 1 ? std::vector<int64_t>{0} : std::vector<int64_t>{0, 1});
 }
 
 Value* VectorBuilder::widenFloats(Value* bits, DType from, int lanes) {

@@ -38,6 +38,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
  private:
   llvm::Type* storedTypeOf(DType dtype, int lanes = 1);
+  llvm::Value* addPairProducts(llvm::Value* left, llvm::Value* right, llvm::Value* sum, int lanes);
   llvm::Value* widenFloats(llvm::Value* bits, DType from, int lanes);
   llvm::Value* narrowFloats(llvm::Value* value, DType to, int lanes);
   llvm::Constant* firstLanes(int lanes);

@@ -89,7 +89,8 @@ Value Builder::elementwise(Op op, DType dtype, const Values& operands) {
 }
 
 Value Builder::addDot(Value left, Value right, Value sum) {
-  return emitPure({Code::Dot, sum.dtype(), sum.lanes(), {splat(left, sum.lanes()).id, right.id, sum.id}});
+  const int lanes = sum.lanes();
+  return emitPure({Code::Dot, sum.dtype(), lanes, {splat(left, lanes).id, splat(right, lanes).id, sum.id}});
 }
 
 Value Builder::splat(Value value, int lanes) {

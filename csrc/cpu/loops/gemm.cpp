@@ -161,7 +161,8 @@ class GemmEmitter : GemmTiling {
                           right_.access.address.strides[columnAxis]},
               .width = width,
               .machine = &machine_,
-              .lanes = lanes_};
+              .lanes = lanes_,
+              .isPaired = isPaired};
     for (size_t i = 0; i < depth_.size(); ++i)
       tile.depth.push_back({b_.size(depth_[i]), left_.steps[i], right_.steps[i]});
     tile.depth[0].count = isEven ? b_.index(chunk) : atMost(tile.depth[0].count - k, chunk);

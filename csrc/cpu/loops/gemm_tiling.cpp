@@ -187,22 +187,27 @@ class Tiler : public GemmTiling {
   int bytes_;
 };
 
-/// One instruction multiplies a word of the left operand by as many integers of the right one, and adds them
-/// up. From here on, such a group is one element.
-void groupIntegers(Product& product) {
-  const int64_t group = bytesOf(DType::Int32) / bytesOf(product.left.access.dtype);
-  const auto inGroups = [&](Size& size) {
-    if (size % group != 0) throw std::logic_error("a product of integers has a part of a group");
-    size = size / group;
+/// Whether both factors lie in whole groups of adjacent elements along the depth.
+bool liesInGroups(const Product& product, int64_t group) {
+  const auto isWhole = [&](const Size& size) { return size % group == 0; };
+  const auto fits = [&](const Product::Factor& factor) {
+    return factor.steps.back() == 1 && std::all_of(factor.steps.begin(), factor.steps.end() - 1, isWhole) &&
+           isWhole(factor.access.address.offset) &&
+           std::ranges::all_of(factor.access.address.strides, isWhole);
   };
+  return isWhole(product.depth.back()) && fits(product.left) && fits(product.right);
+}
+
+/// One instruction multiplies a word of the left operand by as many elements of the right one, and adds them
+/// up. From here on, such a group is one element.
+void formGroups(Product& product, int64_t group, DType left, DType right) {
+  const auto inGroups = [&](Size& size) { size = size / group; };
   inGroups(product.depth.back());
-  product.left.access.dtype = DType::Int32;
-  product.right.access.dtype = group == 2 ? DType::Int16 : DType::Int32;
+  product.left.access.dtype = left;
+  product.right.access.dtype = right;
   for (Product::Factor* factor : {&product.left, &product.right}) {
-    Affine& address = factor->access.address;
-    if (factor->steps.back() != 1) throw std::logic_error("the integers of a group are not adjacent");
-    inGroups(address.offset);
-    std::ranges::for_each(address.strides, inGroups);
+    inGroups(factor->access.address.offset);
+    std::ranges::for_each(factor->access.address.strides, inGroups);
     std::for_each(factor->steps.begin(), factor->steps.end() - 1, inGroups);
   }
 }
@@ -210,8 +215,18 @@ void groupIntegers(Product& product) {
 }  // namespace
 
 GemmTiling tileGemm(Kernel& kernel, const MachineModel& machine, const PackFrozen& packFrozen) {
-  if (!isFloat(kernel.product->dtype())) groupIntegers(*kernel.product);
-  return Tiler(kernel, machine, packFrozen);
+  Product& product = *kernel.product;
+  const bool isPaired = machine.hasPairProducts && product.left.access.dtype == DType::BFloat16 &&
+                        product.right.access.dtype == DType::BFloat16 && liesInGroups(product, 2);
+  if (isPaired) formGroups(product, 2, DType::Float32, DType::Float32);
+  if (!isFloat(product.dtype())) {
+    const int64_t group = bytesOf(DType::Int32) / bytesOf(product.left.access.dtype);
+    if (!liesInGroups(product, group)) throw std::logic_error("a product of integers has a part of a group");
+    formGroups(product, group, DType::Int32, group == 2 ? DType::Int16 : DType::Int32);
+  }
+  GemmTiling tiling = Tiler(kernel, machine, packFrozen);
+  tiling.isPaired = isPaired;
+  return tiling;
 }
 
 }  // namespace torchgraft::cpu

@@ -28,6 +28,7 @@ struct GemmTiling {
   Size rows;
   Size columns;
   bool isLanewise = false;  ///< The left operand changes with the column too, as in a depthwise convolution.
+  bool isPaired = false;    ///< Each float32 element of both operands stands for two bfloat16.
   Method method = Method::Direct;
 
   int64_t panel = 0;   ///< Columns of a task, and of a tile.

@@ -20,6 +20,7 @@ enum class Code : uint8_t {
   Elementwise,  ///< `op` of the operands.
   Dot,    ///< (left, right, sum), on whole registers: adds to each lane the products of the bytes in `right`,
           ///< which are signed, and as many parts of `left`: two signed ones, or four unsigned.
+          ///< With a float32 sum, of any width, each lane of both holds two bfloat16.
   Splat,  ///< (scalar)
   Shuffle,  ///< (a, b). immediates: for each lane, which of the lanes of a, then b, it takes.
   Load,  ///< (pointer, offset[, lanes]). immediates: the distance between lanes. The last operand is a mask

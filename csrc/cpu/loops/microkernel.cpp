@@ -40,8 +40,8 @@ Values walk(Builder& b, const std::vector<DepthLoop>& runs, const Values& sums, 
   return walk(b, joined(b, runs), b.index(0), b.index(0), sums, innermost);
 }
 
-Value addProduct(Value left, Value right, Value sum) {
-  if (!isFloat(sum.dtype())) return sum.builder->addDot(left, right, sum);
+Value addProduct(const Tile& tile, Value left, Value right, Value sum) {
+  if (tile.isPaired || !isFloat(sum.dtype())) return sum.builder->addDot(left, right, sum);
   return mulAdd(left.cast(sum.dtype()), right.cast(sum.dtype()), sum);
 }
 
@@ -119,7 +119,7 @@ void emitOuterProducts(Builder& b, const Tile& tile, const std::vector<Width>& w
         const Value element =
             b.load(rows, rowsStart + left + k * run.leftStep + (places[i] + run.leftStep * shift));
         for (int64_t v = 0; v < vectors; ++v)
-          next[i * vectors + v] = addProduct(element, across[v], next[i * vectors + v]);
+          next[i * vectors + v] = addProduct(tile, element, across[v], next[i * vectors + v]);
       }
       return next;
     });
@@ -152,7 +152,7 @@ void emitLanewiseProducts(Builder& b, const Tile& tile) {
         const Value weight = b.load(tile.columns.pointer, column, width);
         for (size_t i = 0; i < next.size(); ++i) {
           const Value row = rowsStart + j + left + k * run.leftStep + (places[i] + run.leftStep * shift);
-          next[i] = addProduct(b.load(rows, row, width), weight, next[i]);
+          next[i] = addProduct(tile, b.load(rows, row, width), weight, next[i]);
         }
         return next;
       };
@@ -188,7 +188,7 @@ void emitDotProducts(Builder& b, const Tile& tile, int group) {
           const Value row = load(rows, rowsStart + left, places[i / group]);
           // The last group repeats the last column, so that it needs no code of its own.
           const Value place = (isEven ? b.index(i % group) : atMost(width - 1 - j, i % group)) * stride;
-          next[i] = addProduct(row, load(columns, columnsStart + j * stride + right, place), next[i]);
+          next[i] = addProduct(tile, row, load(columns, columnsStart + j * stride + right, place), next[i]);
         }
         return next;
       };

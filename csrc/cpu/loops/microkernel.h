@@ -37,6 +37,7 @@ struct Tile {
   std::vector<DepthLoop> depth = {};
   const MachineModel* machine = nullptr;
   int lanes = 1;                        ///< Of one vector register.
+  bool isPaired = false;                ///< As in GemmTiling.
   std::optional<Value> continues = {};  ///< Where this holds, the sums are added to those that are there.
   Values ahead = {};                    ///< The offsets of other columns, to prefetch along the way.
   /// How far those move for each step of packed columns. Without it, they move as the columns do.

@@ -27,8 +27,12 @@ MachineModel MachineModel::of(Isa isa) {
       isa == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
   // One of Intel's server cores reads about 10 GB a second from beyond its L2 cache.
   if (__builtin_cpu_is("intel") && isa == Isa::Avx512) machine.winograd.weightByte = 0.25;
-  if (__builtin_cpu_supports("avx512bf16"))
-    machine.fewBfloat16Rows = __builtin_cpu_supports("amx-bf16") ? 8 : 64;
+  if (__builtin_cpu_supports("avx512bf16")) {
+    machine.hasPairProducts = __builtin_cpu_is("amd");
+    machine.bfloat16 = {.fewRows = 16, .fewPixels = 64};
+    if (__builtin_cpu_supports("amx-bf16"))
+      machine.bfloat16 = {.fewRows = 8, .fewPixels = 8, .fewQueries = 8};
+  }
 #endif
   return machine;
 }

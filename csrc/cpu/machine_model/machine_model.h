@@ -31,10 +31,8 @@ struct MachineModel {
   int vectorBytes = 16;
   int registers = 16;
   bool hasByteProducts = false;  ///< VNNI: four products of bytes in each lane. Otherwise two of int16.
-  /// With more, ATen is faster at a product of bfloat16, for which it has instructions that kernels do not
-  /// use.
-  int64_t fewBfloat16Rows = INT64_MAX;
-  int64_t chainsInFlight = 8;             ///< Two multiply-add units, each with a latency of four cycles.
+  bool hasPairProducts = false;  ///< Two products of bfloat16 in each lane, in the time of one of float32.
+  int64_t chainsInFlight = 8;    ///< Two multiply-add units, each with a latency of four cycles.
   int64_t outOfL2Bytes = kibibytes(256);  ///< A buffer of this size is probably not in the L2 cache.
   int64_t maxShuffledStride = 4;  ///< Beyond it, loading lane by lane is faster than loading and shuffling.
 
@@ -65,6 +63,15 @@ struct MachineModel {
     int64_t longCausalQueries = 768;  ///< With more, ATen wins: it skips the keys that causality hides.
 
   } lowering = {};
+
+  /// Where ATen has instructions for bfloat16 that a kernel would not use, it wins at a large product.
+  struct Bfloat16 {
+    int64_t fewRows = INT64_MAX;     ///< With no more, ATen spends its gain on packing the other factor.
+    int64_t fewPixels = INT64_MAX;   ///< The same, of a convolution.
+    int64_t fewQueries = INT64_MAX;  ///< Without AMX, ATen's attention is slower at any size.
+    int64_t shallowDepth = 32;       ///< So short a sum, as in a depthwise convolution, is bound by memory.
+    int64_t smallProduct = 4 << 20;  ///< In multiply-adds. ATen takes as long to start as it saves on these.
+  } bfloat16 = {};
 
   /// Cycles, to choose between a plain convolution and Winograd's.
   struct Winograd {
