@@ -188,3 +188,32 @@ def test_a_product_that_the_model_widens_keeps_subnormal_factors(dtype, plugin):
     with runs_wholly_compiled("matmul"):
         got = compiled(x, y)
     torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
+
+
+def test_a_small_product_keeps_subnormal_factors(dtype, plugin):
+    compiled, eager = compile_formulas("(x @ y.t()).relu()")
+    x = torch.full((2, 4), torch.finfo(dtype).smallest_normal / 4, dtype=dtype)
+    y = torch.full((3, 4), 4096, dtype=dtype)
+    warm(compiled, x, y)
+    with runs_wholly_compiled("matmul"):
+        got = compiled(x, y)
+    torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
+
+
+@torch.no_grad()
+def test_products_of_the_only_chunk(dtype, plugin):
+    class Layers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+
+        def forward(self, x):
+            (chunk,) = x.chunk(1)
+            return self.encoder(chunk), x[0, :, :5] @ chunk
+
+    module, x = Layers().eval().to(dtype), whole_numbers(1, 5, 32, dtype=dtype)
+    model = torch.jit.freeze(torch.jit.script(module))
+    warm(model, x)
+    with runs_compiled():
+        got = model(x)
+    assert torch.equal(got[1], module(x)[1])

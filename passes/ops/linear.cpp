@@ -92,8 +92,10 @@ Tensor matmul(const Lowering& in) {
   Tensor right = in.operand(1);
   if (left.rank() == 1) left = program.reshape(left, {1, left.sizes()[0]});
   if (right.rank() == 1) right = program.reshape(right, {right.sizes()[0], 1});
-  // That instruction flushes subnormal numbers, as ATen does in bfloat16 but not in float32.
-  const bool mayPair = in.machine().hasPairProducts && standsForBfloat16(in.node().input(1));
+  // A product of pairs flushes subnormal numbers. ATen does so only in bfloat16, and above this size.
+  constexpr int64_t kLargestWidenedByAten = int64_t{16} * 16 * 16;
+  const bool mayPair = in.machine().hasPairProducts && standsForBfloat16(in.node().input(1)) &&
+                       product(left.sizes()) * right.sizes().back() > kLargestWidenedByAten;
   const auto paired = mayPair ? multiplyPairs(left, right) : std::nullopt;
   return in.withResultRank(paired ? *paired : multiplyMatrices(in, left, right));
 }

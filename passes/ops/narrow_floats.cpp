@@ -59,7 +59,8 @@ bool isLargeMatrixProduct(const Node& node, const MachineModel& machine) {
 bool isLargeConvolution(const Node& node, const MachineModel& machine) {
   if (!hasBfloat16Rows(node, machine.bfloat16.fewPixels, /*isConvolution=*/true)) return false;
   const std::optional<TensorSpec> weight = weightOf(node);
-  return !weight || !isSmall(node, c10::multiply_integers(at::IntArrayRef(weight->sizes).slice(1)), machine);
+  const int64_t channels = std::max<int64_t>(graph::specOf(node.output()).sizes[1], 1);
+  return !weight || !isSmall(node, c10::multiply_integers(weight->sizes) / channels, machine);
 }
 
 bool isLargeAttention(const Node& node, const MachineModel& machine) {
