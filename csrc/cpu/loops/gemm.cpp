@@ -104,6 +104,14 @@ class GemmEmitter : GemmTiling {
       const int64_t lines = ceilDiv(ceilDiv(panel, fewest) * bytes, kAlignment);
       for (int64_t i = 0; i < lines; ++i)
         tile.ahead.push_back(start + number * steps * pace + (steps * panel + i * kAlignment / bytes));
+    } else if (method == Method::Swept) {
+      const int64_t line = kAlignment / bytes;
+      const int64_t lines = ceilDiv(panel, line);
+      const int64_t share = ceilDiv(lines, fewest);
+      tile.ahead.clear();
+      for (int64_t i = 0; i < share; ++i)
+        tile.ahead.push_back(start + atMost(number * share, lines - share) * line +
+                             (right_.steps[0] * chunk + i * line));
     } else if (method == Method::Dot && columns * stride * bytes >= machine_.outOfL2Bytes) {
       const int64_t share = ceilDiv(group, fewest);
       for (int64_t i = 0; i < share; ++i)

@@ -100,11 +100,22 @@ class Tiler : public GemmTiling {
     return canDot && total_ > rows * (4 + total_.typical() / 100) ? Method::Dot : Method::Copied;
   }
 
+  int64_t tallestOf(int64_t vectors) const {
+    return std::clamp<int64_t>((registers_ - 2) / vectors - 1, 1, tuning_.maxTileHeight);
+  }
+
+  /// A packed panel does not depend on the rows, so that plans for all batch sizes share it. One that is
+  /// swept gets the registers that few rows leave. Its loads often straddle cache lines, so more rows share
+  /// each.
+  int64_t vectorsOfPanel() const {
+    const int64_t usual = registers_ / 8;
+    if (method != Method::Swept) return usual;
+    if (rows.isConstant() && rows <= 2) return 8 / rows.constant();
+    return rows > tallestOf(usual) && usual > 2 ? usual - 1 : usual;
+  }
+
   void chooseTile() {
-    // The panel does not depend on the rows, so that plans for all batch sizes share packed weights.
-    // One that is swept is not packed, and gets the registers that few rows leave.
-    const int64_t spare = method == Method::Swept && rows.isConstant() && rows <= 2 ? 8 / rows.constant() : 0;
-    const int64_t widest = std::max<int64_t>(registers_ / 8, spare) * lanes_;
+    const int64_t widest = vectorsOfPanel() * lanes_;
     const int64_t width = columns.isConstant() ? std::min(columns.constant(), widest) : widest;
     panel = roundUp(width, lanes_);
     int64_t vectors = isLanewise ? 1 : panel / lanes_;
@@ -113,7 +124,7 @@ class Tiler : public GemmTiling {
                         static_cast<int>(std::bit_floor(static_cast<uint64_t>(width)))});
       vectors = group;
     }
-    height = std::clamp<int64_t>((registers_ - 2) / vectors - 1, 1, tuning_.maxTileHeight);
+    height = tallestOf(vectors);
     if (!rows.isConstant()) return;
 
     // The last tile overlaps the one before it. Take the height that wastes least, given that a tile costs

@@ -25,8 +25,10 @@ MachineModel MachineModel::of(Isa isa) {
   if (isa != hostIsa()) return machine;
   machine.hasByteProducts =
       isa == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
-  // One of Intel's server cores reads about 10 GB a second from beyond its L2 cache.
-  if (__builtin_cpu_is("intel") && isa == Isa::Avx512) machine.winograd.weightByte = 0.25;
+  if (__builtin_cpu_is("intel") && isa == Isa::Avx512) {
+    machine.winograd.weightByte = 0.25;  // One core reads about 10 GB a second from beyond its L2 cache.
+    machine.gemm.sweptDepth = 32;        // Its prefetcher follows so many streams.
+  }
   if (__builtin_cpu_supports("avx512bf16")) {
     machine.hasPairProducts = __builtin_cpu_is("amd");
     machine.bfloat16 = {.fewRows = 16, .fewPixels = 64};
