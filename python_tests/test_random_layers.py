@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from python_tests.checks import runs_compiled, warm
+from python_tests.checks import compile_formulas, runs_compiled, warm
 from torchgraft._core.jit import reloaded
 
 pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("LAYER_DRAWS", "3"))))
@@ -81,6 +81,22 @@ def test_deep_products_are_exact_on_whole_numbers(seed, every_isa):
         with runs_compiled():
             got = model(x.to(layer.weight))
         assert torch.equal(got, layer(x.to(layer.weight)).relu())
+
+
+def test_few_rows_by_a_large_input_are_exact_on_whole_numbers(seed, every_isa):
+    rng = random.Random(seed)
+    compiled, eager = compile_formulas(rng.choice(["(x @ y).relu()", "F.linear(x, y.t()) + 1"]))
+    dtype, is_transposed = rng.choice([torch.float32, torch.float32, torch.float64]), rng.random() < 0.5
+    depth, columns = rng.randint(300, 1500), rng.randint(300, 1100)
+    for _ in range(3):
+        depth, columns = (size + rng.choice([0, 0, 1, 37]) for size in (depth, columns))
+        x = torch.randint(-3, 4, (rng.choice([1, 2, 6, 7, 9, 16, 17, 31, 95]), depth)).to(dtype)
+        y = torch.randint(-3, 4, (depth, columns)).to(dtype)
+        y = y.t().contiguous().t() if is_transposed else y
+        warm(compiled, x, y)
+        with runs_compiled():
+            got = compiled(x, y)
+        torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
 
 
 class NarrowLayers(nn.Module):

@@ -96,6 +96,8 @@ class Tiler : public GemmTiling {
           rows >= (distance % tuning_.aliasingBytes == 0 ? tuning_.copiedAliasedRows : tuning_.copiedRows);
       return isWorthIt && !isLanewise ? Method::Copied : Method::Direct;
     }
+    const bool straddles = strides[columnAxis].isConstant() && strides[columnAxis] % lanes_ != 0;
+    if (straddles && rows >= tuning_.straddlingRows) return Method::Copied;
     // Cycles for one result: transposing an element takes about one, and summing a vector's lanes four.
     return canDot && total_ > rows * (4 + total_.typical() / 100) ? Method::Dot : Method::Copied;
   }

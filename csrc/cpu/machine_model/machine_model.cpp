@@ -28,6 +28,7 @@ MachineModel MachineModel::of(Isa isa) {
   if (__builtin_cpu_is("intel") && isa == Isa::Avx512) {
     machine.winograd.weightByte = 0.25;  // One core reads about 10 GB a second from beyond its L2 cache.
     machine.gemm.sweptDepth = 32;        // Its prefetcher follows so many streams.
+    machine.gemm.straddlingRows = 16;
   }
   if (__builtin_cpu_supports("avx512bf16")) {
     machine.hasPairProducts = __builtin_cpu_is("amd");

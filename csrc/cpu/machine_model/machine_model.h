@@ -134,6 +134,9 @@ struct MachineModel {
     int64_t sweptRowBytes = 256;
     int64_t sweptDepth = 16;
     int64_t sweptBytes = kibibytes(4);
+    /// So many rows transpose a right operand, rather than take dot products in loads that straddle cache
+    /// lines.
+    int64_t straddlingRows = INT64_MAX;
     int64_t paddingWorthSkipping = 64;  ///< In depth.
     int64_t shortEpilogueCost = 24;  ///< It takes a whole row at once, and its bias then stays in registers.
     int64_t maxUnrolledDepth = 7;    ///< Of a depthwise window.
