@@ -75,7 +75,7 @@ def test_a_long_sum_stays_accurate(plugin):
     def f(x, w):
         return x @ w
 
-    x, w = torch.full((6, 100_000), 0.1), torch.ones(100_000, 64)
+    x, w = torch.tensor([0.1, 0.2, 0.3, 0.55, 0.7, 0.9])[:, None].repeat(1, 100_000), torch.ones(100_000, 64)
     with runs_compiled():
         got = warm(script(f), x, w)(x, w)
     assert_same(got, f(x.double(), w.double()).float())

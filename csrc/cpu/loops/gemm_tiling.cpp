@@ -159,7 +159,8 @@ class Tiler : public GemmTiling {
                                 ? std::min(tuning_.chunkDepth, tuning_.packedChunkBytes / (panel * bytes_))
                                 : tuning_.chunkDepth;
     chunk = ceilDiv(longest, inner);
-    if (method == Method::Swept) chunk = tuning_.sweptDepth;
+    if (method == Method::Swept)
+      chunk = std::clamp(ceilDiv(total_.typical(), tuning_.sweptSubtotals), tuning_.sweptDepth, longest);
     if (method == Method::Swept || !total_.isConstant()) return;
     const int64_t extent = depth_[0].constant();
     const int64_t even = ceilDiv(extent, ceilDiv(extent, chunk));

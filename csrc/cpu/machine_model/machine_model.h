@@ -134,6 +134,8 @@ struct MachineModel {
     int64_t sweptRowBytes = 256;
     int64_t sweptDepth = 16;
     int64_t sweptBytes = kibibytes(4);
+    int64_t sweptSubtotals =
+        256;  ///< A deeper matrix is swept in longer chunks, to bound the rounding error.
     /// So many rows transpose a right operand, rather than take dot products in loads that straddle cache
     /// lines.
     int64_t straddlingRows = INT64_MAX;
