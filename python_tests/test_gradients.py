@@ -459,3 +459,16 @@ def test_nearest_upsampling_by_a_fraction_has_atens_gradient():
     inputs = leaf(2, 3, 5), leaf(2, 3, 5)
     for _ in range(5):
         assert_close(differentiated(compiled, *inputs), differentiated(eager, *inputs))
+
+
+@pytest.mark.parametrize("formula", ["x.amax(1) + y[:, 0]", "x.amin(1, True) + y", "x[0].max() + y"])
+def test_the_extremum_of_a_lone_nan(formula):
+    compiled, eager = compile_formulas(formula)
+    x, y = leaf(4, 1), leaf(4, 1)
+    for _ in range(4):
+        with counted() as risen:
+            got = differentiated(compiled, x, y)
+    assert risen["compiled_calls"] == 2
+    assert_close(got, differentiated(eager, x, y))
+    x = x.detach().index_fill(0, torch.tensor(0), torch.nan).requires_grad_()
+    assert_close(differentiated(compiled, x, y), differentiated(eager, x, y))

@@ -1,4 +1,5 @@
 #include "passes/ops/families.h"
+#include "passes/ops/gradients.h"
 #include "passes/ops/statistics.h"
 
 namespace torchgraft::ops {
@@ -70,7 +71,11 @@ auto reduction(Reducer reducer) {
   return [reducer](const Lowering& in) {
     require(reducer == Reducer::Sum || tensor::product(in.sizesOf(0)) != 0, "there is nothing to reduce");
     const Reducer actual = reducer == Reducer::Sum && in.resultType() == DType::Bool ? Reducer::Max : reducer;
-    return in.withResultRank(in.reduce(actual, in[0], reducedDims(in)));
+    const Tensor x = in[0];
+    const Tensor y = in.reduce(actual, x, reducedDims(in));
+    // The extremum of a lone element is that element, but a NaN still has no slope.
+    const bool isLoneExtremum = actual != Reducer::Sum && isFloat(x.dtype()) && y.sizes() == x.sizes();
+    return in.withResultRank(isLoneExtremum ? withSlopes(y, {{x, select(ne(x, x), x, 1)}}) : y);
   };
 }
 
