@@ -461,8 +461,10 @@ def test_nearest_upsampling_by_a_fraction_has_atens_gradient():
         assert_close(differentiated(compiled, *inputs), differentiated(eager, *inputs))
 
 
-@pytest.mark.parametrize("formula", ["x.amax(1) + y[:, 0]", "x.amin(1, True) + y", "x[0].max() + y"])
-def test_the_extremum_of_a_lone_nan(formula):
+@pytest.mark.parametrize(
+    "formula", ["x.amax(1) + y[:, 0]", "x.amin(1, True) + y", "x[0].max() + y", "torch.cdist(x, y, 1.0) + 1"]
+)
+def test_a_nan_where_the_slope_is_otherwise_constant(formula):
     compiled, eager = compile_formulas(formula)
     x, y = leaf(4, 1), leaf(4, 1)
     for _ in range(4):

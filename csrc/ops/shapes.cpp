@@ -76,7 +76,11 @@ std::vector<at::Tensor> runView(const Operands& operands, const TensorSpec& self
     }
   }
   const graph::HiddenAtenCalls hidden;
-  node.getOperation()(stack);
+  try {
+    node.getOperation()(stack);
+  } catch (const std::runtime_error& error) {  // PyTorch 2.7 rejects a shape with this, not with c10::Error.
+    throw Unsupported(error.what());
+  }
   if (stack.front().isList()) return stack.front().toTensorVector();
   return c10::fmap(stack, [](const c10::IValue& result) { return result.toTensor(); });
 }

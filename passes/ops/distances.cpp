@@ -63,9 +63,11 @@ Tensor distances(const Lowering& in) {
   };
   if (order == 2) return squareRoot(total(Reducer::Sum, gaps * gaps));
   require(order == 1 || !in.isDifferentiated(), "the largest gap has no compiled derivative");
-  // ATen's maximum passes over NaN.
-  return order == 1 ? total(Reducer::Sum, abs(gaps))
-                    : total(Reducer::Max, select(eq(gaps, gaps), abs(gaps), 0));
+  // ATen's maximum passes over NaN. Its sum has no slope there, unlike `abs`.
+  const Tensor lengths = abs(gaps);
+  const Tensor isNumber = eq(gaps, gaps);
+  return order == 1 ? total(Reducer::Sum, withSlopes(lengths, {{lengths, select(isNumber, 1, gaps)}}))
+                    : total(Reducer::Max, select(isNumber, lengths, 0));
 }
 
 }  // namespace

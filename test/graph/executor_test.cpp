@@ -91,7 +91,10 @@ TEST(Locale, ADecimalCommaChangesNothing) {
   });
   enable({.strict = true});
   resetStats();
-  const at::Tensor want = function({x}).toTensor();
+  // In float32, PyTorch 2.7's own celu is too far off to judge by.
+  const at::Tensor want =
+      at::celu(at::group_norm(x.to(at::kDouble), 1200, {}, {}, 1234.5), 1234.5).to(at::kFloat);
+  function({x});
   EXPECT_TRUE(function({x}).toTensor().allclose(want, 1e-4, 1e-5));
   EXPECT_EQ(stats().compiledCalls, 1);
   const std::string text = "sum(mul(x, 1234.5), [1200, 2], 10000)";
