@@ -1,4 +1,6 @@
 // The plugin inside the executor, with faults that only C++ can plant.
+#include <ATen/ops/celu.h>
+#include <ATen/ops/group_norm.h>
 #include <ATen/ops/ones.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/api/function_impl.h>
