@@ -252,7 +252,7 @@ class RegionBackward final : public torch::autograd::Node {
     try {
       reference.run(*forward_.request, given, /*keepsGraph=*/false);
       precedent->isRepeatable = true;
-    } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): PyTorch 2.7 throws two kinds.
     }
     const std::scoped_lock lock(entry.adding);
     return entry.precedents.isFull() ? nullptr : &entry.precedents.add(std::move(precedent));
