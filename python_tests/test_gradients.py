@@ -467,9 +467,9 @@ def test_nearest_upsampling_by_a_fraction_has_atens_gradient():
 def test_a_nan_where_the_slope_is_otherwise_constant(formula):
     compiled, eager = compile_formulas(formula)
     x, y = leaf(4, 1), leaf(4, 1)
-    for _ in range(4):
-        with counted() as risen:
-            got = differentiated(compiled, x, y)
+    warmed(compiled, x, y)
+    with counted() as risen:
+        got = differentiated(compiled, x, y)
     assert risen["compiled_calls"] == 2
     assert_close(got, differentiated(eager, x, y))
     x = x.detach().index_fill(0, torch.tensor(0), torch.nan).requires_grad_()

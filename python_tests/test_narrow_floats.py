@@ -180,20 +180,15 @@ def test_products_in_every_layout(formulas, rows, depth, columns, dtype, plugin)
     torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
 
 
-def test_a_product_that_the_model_widens_keeps_subnormal_factors(dtype, plugin):
-    compiled, eager = compile_formulas("(x.float() @ y.float().t()).relu()")
-    x = torch.full((5, 32), torch.finfo(dtype).smallest_normal / 4, dtype=dtype)
-    y = torch.full((20, 32), 4096, dtype=dtype)
-    warm(compiled, x, y)
-    with runs_wholly_compiled("matmul"):
-        got = compiled(x, y)
-    torch.testing.assert_close(got, eager(x, y), rtol=0, atol=0)
-
-
-def test_a_small_product_keeps_subnormal_factors(dtype, plugin):
-    compiled, eager = compile_formulas("(x @ y.t()).relu()")
-    x = torch.full((2, 4), torch.finfo(dtype).smallest_normal / 4, dtype=dtype)
-    y = torch.full((3, 4), 4096, dtype=dtype)
+@pytest.mark.parametrize(
+    ("formula", "rows", "depth", "columns"),
+    [("(x.float() @ y.float().t()).relu()", 5, 32, 20), ("(x @ y.t()).relu()", 2, 4, 3)],
+    ids=["widened by the model", "small"],
+)
+def test_a_product_keeps_subnormal_factors(formula, rows, depth, columns, dtype, plugin):
+    compiled, eager = compile_formulas(formula)
+    x = torch.full((rows, depth), torch.finfo(dtype).smallest_normal / 4, dtype=dtype)
+    y = torch.full((columns, depth), 4096, dtype=dtype)
     warm(compiled, x, y)
     with runs_wholly_compiled("matmul"):
         got = compiled(x, y)

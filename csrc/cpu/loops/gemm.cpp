@@ -91,7 +91,7 @@ class GemmEmitter : GemmTiling {
   void prefetchWeights(Tile& tile, Value number, Value tiles) {
     const Value start = tile.columns.offset;
     tile.ahead.clear();
-    if (method == Method::Swept) tile.ahead = {start + right_.steps[0] * chunk};
+    if (method == Method::Swept && rows <= height) tile.ahead = {start + right_.steps[0] * chunk};
     if (isLanewise || rows <= height) return;
 
     const int64_t fewest =
@@ -108,7 +108,6 @@ class GemmEmitter : GemmTiling {
       const int64_t line = kAlignment / bytes;
       const int64_t lines = ceilDiv(panel, line);
       const int64_t share = ceilDiv(lines, fewest);
-      tile.ahead.clear();
       for (int64_t i = 0; i < share; ++i)
         tile.ahead.push_back(start + atMost(number * share, lines - share) * line +
                              (right_.steps[0] * chunk + i * line));

@@ -27,7 +27,7 @@ MachineModel MachineModel::of(Isa isa) {
       isa == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
   if (__builtin_cpu_is("intel") && isa == Isa::Avx512) {
     machine.winograd.weightByte = 0.25;  // One core reads about 10 GB a second from beyond its L2 cache.
-    machine.gemm.sweptDepth = 32;        // Its prefetcher follows so many streams.
+    machine.gemm.sweptDepth = 32;        // On Ice Lake, 16 and 48 are both slower.
     machine.gemm.straddlingRows = 16;
   }
   if (__builtin_cpu_supports("avx512bf16")) {
